@@ -42,10 +42,6 @@ def _obtain(context: CellContext, args: BuildArgs, request: Request) -> Artifact
     runtime = context.runtime
     if args.archs and (why := untargetable(request.toolkit, request.compiler, args.archs)):
         raise Unsupported(why)
-    if runtime.gpus.driver.gpus and request.kind in ("module", "ptx") and not runtime.sanitizer:
-        runtime.gpus.child(
-            runtime.gpus.choose(context.archs)
-        )  # It starts while the compiler works.
     # What Hypothesis draws says nothing of other cells, or of the next run.
     upcoming = runtime.prefetcher.asking("" if context.drawing else context.test, args, request)
     try:

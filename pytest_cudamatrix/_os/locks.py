@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import fcntl
 import itertools
 import os
 import threading
@@ -27,16 +28,33 @@ def _pause(since: float) -> float:
 
 
 @contextlib.contextmanager
-def held(path: Path, waiting: Callable[[], object] = lambda: None) -> Iterator[None]:
-    """`waiting` is called now and then while another has the lock, and may raise to give up."""
+def held(
+    path: Path, waiting: Callable[[], object] = lambda: None, *, asleep: bool = False
+) -> Iterator[None]:
+    """`waiting` is called now and then while another has the lock, and may raise to give up.
+
+    A wait `asleep` takes no CPU time, but after that first call only a signal can end it early.
+    """
     lock, since = _lock(path), time.monotonic()
     while not _try_to_take(lock):
         waiting()
-        time.sleep(_pause(since))
+        if not (asleep and _slept_until_free(path)):
+            time.sleep(_pause(since))
     try:
         yield
     finally:
         lock.release()
+
+
+def _slept_until_free(path: Path) -> bool:
+    """False where the file system can't do that."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            fcntl.flock(file, fcntl.LOCK_UN)  # A fork of this process may have the file open too.
+    except OSError:
+        return False
+    return True
 
 
 def try_hold(path: Path) -> FileLock | None:

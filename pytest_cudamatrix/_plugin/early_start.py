@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import os
 import threading
 from collections.abc import Iterator
 
@@ -12,19 +13,23 @@ import pytest
 from .._build.ahead.client import ServerLink
 from .._gpu.driver import probe_driver
 from .._os.cpu_limits import default_jobs
+from .options import ASSIGNMENT, given
 
 # With fewer, the server's start would take a core from the tests, perhaps for nothing.
 JOBS_TO_SPARE = 3
 
-_SERVER = pytest.StashKey[ServerLink]()
+_OWN, _SHARED = pytest.StashKey[ServerLink](), pytest.StashKey[ServerLink]()
 
 
 @contextlib.contextmanager
 def head_start(config: pytest.Config) -> Iterator[None]:
     """Around the imports. They leave no garbage, so looking for any meanwhile is a waste."""
-    if _SERVER not in config.stash and not hasattr(config, "workerinput"):
-        threading.Thread(target=_ask_the_driver, name="cudamatrix-driver", daemon=True).start()
-    own_server(config)
+    if _OWN not in config.stash:
+        if not hasattr(config, "workerinput"):
+            threading.Thread(target=_ask_the_driver, name="cudamatrix-driver", daemon=True).start()
+        own_server(config)
+        if runs_tests(config) and default_jobs() >= JOBS_TO_SPARE and (link := _needed(config)):
+            link.open()
     was_collecting = gc.isenabled()
     gc.disable()
     try:
@@ -39,15 +44,32 @@ def _ask_the_driver() -> None:
         probe_driver()
 
 
+def _needed(config: pytest.Config) -> ServerLink | None:
+    """The server that this process will use, where that shows before the settings are read."""
+    if not hasattr(config, "workerinput"):
+        return None if config.pluginmanager.has_plugin("dsession") else own_server(config)
+    apart = ASSIGNMENT in config.workerinput or given(config, "no_cache")
+    return shared_server(config) if is_local_worker(config) and not apart else None
+
+
 def own_server(config: pytest.Config) -> ServerLink:
-    """That of a process which shares none. Only pytest without workers is sure to need it."""
-    if _SERVER not in config.stash:
-        server = config.stash[_SERVER] = ServerLink()
-        config.add_cleanup(server.close)
-        spread = hasattr(config, "workerinput") or config.pluginmanager.has_plugin("dsession")
-        if runs_tests(config) and not spread and default_jobs() >= JOBS_TO_SPARE:
-            server.open()
-    return config.stash[_SERVER]
+    return _link(config, _OWN, "")
+
+
+def shared_server(config: pytest.Config) -> ServerLink:
+    """That of the workers. A user can give every run the same id, but not the same controller."""
+    return _link(config, _SHARED, f"{vars(config)['workerinput']['testrunuid']} {os.getppid()}")
+
+
+def _link(config: pytest.Config, key: pytest.StashKey[ServerLink], run: str) -> ServerLink:
+    if key not in config.stash:
+        config.stash[key] = ServerLink(run)
+        config.add_cleanup(config.stash[key].close)
+    return config.stash[key]
+
+
+def is_local_worker(config: pytest.Config) -> bool:
+    return hasattr(config, "workerinput") and "cudamatrix_channel" not in config.workerinput
 
 
 def runs_tests(config: pytest.Config) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import os
 import sys
 from collections.abc import Generator, Mapping, Sequence
 from functools import partial
@@ -20,7 +19,7 @@ from .._cell.prefetch import PlannedTest
 from .._cell.runtime import Runtime
 from .._matrix.cell_spec import CellSpec
 from .collect.items import SourceItem
-from .early_start import JOBS_TO_SPARE, own_server, runs_tests
+from .early_start import JOBS_TO_SPARE, is_local_worker, own_server, runs_tests, shared_server
 from .internals import fixtures_that_take_the_cell
 from .marks import spec_of
 from .run_config import RunConfig
@@ -30,16 +29,12 @@ _ANNOUNCED_EARLY = 256
 
 
 def server_for(config: pytest.Config, run: RunConfig) -> ServerLink:
-    if not _shares_server(config, run):
-        return own_server(config)
-    # A user can give every run the same id, but not the same controller.
-    return ServerLink(f"{vars(config)['workerinput']['testrunuid']} {os.getppid()}")
+    return shared_server(config) if _shares_server(config, run) else own_server(config)
 
 
 def _shares_server(config: pytest.Config, run: RunConfig) -> bool:
     """Whether it is one of several workers that have the same machine, cache and tests."""
-    is_local = hasattr(config, "workerinput") and "cudamatrix_channel" not in config.workerinput
-    return is_local and run.job_slots is not None and not run.settings.no_cache
+    return is_local_worker(config) and run.job_slots is not None and not run.settings.no_cache
 
 
 class PlanPlugin:

@@ -103,6 +103,18 @@ def test_a_free_slot_goes_by_rank(tmp_path):
     assert order == sorted(Rank)
 
 
+def test_a_test_sleeps_until_the_entry_is_free(tmp_path):
+    looks, other = [], contextlib.ExitStack()
+    other.enter_context(Store(tmp_path).lock("key"))
+
+    def waiting():
+        looks.append("held")
+        threading.Timer(0.3, other.close).start()
+
+    with Store(tmp_path).lock("key", waiting):
+        assert looks == ["held"]
+
+
 def test_a_container_s_free_memory_leaves_out_its_page_cache(tmp_path):
     files = {"max": 100 << 20, "current": 90 << 20, "stat": f"anon 1\ninactive_file {20 << 20}"}
     for name, text in files.items():

@@ -232,3 +232,14 @@ def test_a_command_can_have_the_gpu_alone_within_the_test_that_holds_it(fake_sui
         assert cuda_cell.call([sys.executable, "-c", ALONE], timeout=30).stdout == "alone\\n"
     """)
     assert set(fake_suite.run(archs="90").of("outcome").values()) == {"passed"}
+
+
+def test_a_test_that_only_builds_starts_no_process_on_the_gpu(fake_suite):
+    fake_suite.tests("""
+        from pytest_cudamatrix._gpu.devices import GpuChild
+
+        def test(cuda_cell, monkeypatch):
+            monkeypatch.setattr(GpuChild, "__init__", None)
+            assert cuda_cell.gpu and cuda_cell.build("saxpy.cu").images
+    """)
+    assert fake_suite.passes().of("status") == {"test[nvcc-sm80]": "built"}

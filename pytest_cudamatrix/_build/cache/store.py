@@ -66,8 +66,10 @@ class Store:
         while not ours.acquire(timeout=patience):
             waiting()
             patience = 0.1
+        # Signals reach the main thread, so it needs no call of `waiting` to be stopped.
+        asleep = threading.current_thread() is threading.main_thread()
         try:
-            with locks.held(self.folder / "locks" / key, waiting):
+            with locks.held(self.folder / "locks" / key, waiting, asleep=asleep):
                 yield
         finally:
             ours.release()
