@@ -1,6 +1,7 @@
 """Build the sdist and the wheel in the given folder, check them, and use the wheel."""
 
 import json
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -13,7 +14,10 @@ def python(*args, cwd=None):
 
 
 folder = Path(sys.argv[1])
-python("build", "--quiet", "--outdir", folder / "dist")
+# A build writes into its source folder, where the tests' own may be going on.
+leftovers = shutil.ignore_patterns(".git", ".tox", ".venv", "build", "*.egg-info", "__pycache__")
+source = shutil.copytree(".", folder / "source", ignore=leftovers)
+python("build", "--quiet", "--outdir", folder / "dist", source)
 python("twine", "check", "--strict", *(folder / "dist").iterdir())
 (wheel,) = (folder / "dist").glob("*.whl")
 

@@ -19,6 +19,7 @@ from pytest_cudamatrix._standin.target import Target
 from pytest_cudamatrix._toolkit.host_compiler import default_host
 from pytest_cudamatrix._toolkit.search import find_toolkits, select_toolkits
 
+from .forked import ForkServer
 from .suite import Suite
 
 settings.register_profile(
@@ -104,10 +105,16 @@ def gpu_suite(probes, toolkit, toolkits, pytester, monkeypatch, tmp_path):
     return Suite(pytester, toolkit, cache)
 
 
+@pytest.fixture(scope="session")
+def fork_server(tmp_path_factory):
+    return ForkServer(tmp_path_factory.mktemp("fork_server"))
+
+
 @pytest.fixture
-def suite(gpu_suite, monkeypatch):
+def suite(gpu_suite, fork_server, monkeypatch):
     """The same with any GPU hidden, so that results are alike on every machine."""
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    gpu_suite.fork_server = fork_server
     return gpu_suite
 
 
