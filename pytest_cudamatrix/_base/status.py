@@ -15,7 +15,7 @@ MEANINGS: dict[Status, str] = {
     "jit": "ran from the artifact's PTX, compiled by the driver",
     "retargeted": "this architecture's code path ran, assembled for the present GPU",
     "built": "compiled and its images verified; nothing ran",
-    "unverified": "passed, but the plugin saw no build",
+    "unverified": "passed, but no build or launch of the cell's code was seen",
     "unsupported": "this toolkit, compiler or host compiler can't do it",
     "skipped": "skipped or xfailed by the test, or never reached",
     "failed": "a failure or an error",
