@@ -74,6 +74,7 @@ def test_with_no_option_the_matrix_is_the_default_toolkit_s_all_major(suite, wor
 
 
 def test_a_run_imports_only_the_features_that_it_uses(suite):
+    suite.fork_server = None
     suite.tests("""
     def test_it(cuda_cell):
         import gc, sys
@@ -87,6 +88,7 @@ def test_a_run_imports_only_the_features_that_it_uses(suite):
 
 
 def test_pytest_rewrites_no_private_module(suite):
+    suite.fork_server = None
     # As pytest does for an installed wheel, though not always for a checkout.
     suite.write("conftest.py", "import pytest; pytest.register_assert_rewrite('pytest_cudamatrix')")
     suite.tests("""
@@ -148,6 +150,7 @@ def test_parameter(cuda_archs):
 
 
 def test_it_works_without_xdist_or_the_cache_plugin_and_with_warnings_as_errors(suite):
+    suite.fork_server = None
     quick = ("--cuda-reference", "-k", "probe", "--cuda-fuzz=2")
     outcome = suite.passes("-p", "no:xdist", "-p", "no:cacheprovider", "-W", "error", *quick)
     assert outcome.result.parseoutcomes() == {"built": 4, "deselected": 8}
