@@ -70,7 +70,5 @@ def artifact_to_data(artifact: Artifact) -> dict[str, Any]:
     return {**data, "resources": [list(row.values()) for row in data["resources"]]}
 
 
-def artifact_from_data(
-    data: Mapping[str, Any], path: Path, command: tuple[str, ...], *, cached: bool
-) -> Artifact:
-    return from_data({**data, "path": path, "command": command, "cached": cached}, Artifact)
+def artifact_from_data(data: Mapping[str, Any], path: Path) -> Artifact:
+    return from_data({**data, "path": path}, Artifact)

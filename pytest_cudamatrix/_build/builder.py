@@ -23,6 +23,8 @@ from .job import Job
 from .request import Request
 from .supplier import Guess
 
+_MOST_RECENT = 256
+
 
 class Builder:
     """Builds for the length of one run. `home` is the cache directory; None keeps nothing.
@@ -74,11 +76,7 @@ class Builder:
         if is_new:
             self._reported.add(key)
             store.grew = True
-        artifact = artifact_from_data(
-            entry["artifact"], store.path(entry["file"]), self._command(request), cached=cached
-        )
-        inputs = (store.path(h) for h in entry["inputs"] if h.endswith(PROJECT_RECORD))
-        return replace(artifact, inputs=tuple(inputs))
+        return replace(self._artifact(request, key, entry), cached=cached)
 
     def start(self, requests: Iterable[Request]) -> None:
         self.server.start(requests)
@@ -110,6 +108,21 @@ class Builder:
                     self._give_up_cache(error)
             return self._obtain(request)
 
+    def _artifact(self, request: Request, key: str, entry: Entry) -> Artifact:
+        """Many tests of a suite ask for the same build, so it is read back once."""
+        store, place = self.store, (key, request.folder)
+        if (known := self._recent.get(place)) and known[0] == entry:
+            return known[1]
+        artifact = replace(
+            artifact_from_data(entry["artifact"], store.path(entry["file"])),
+            inputs=tuple(store.path(h) for h in entry["inputs"] if h.endswith(PROJECT_RECORD)),
+            command=self._command(request),
+        )
+        if len(self._recent) >= _MOST_RECENT:
+            self._recent.clear()
+        self._recent[place] = entry, artifact
+        return artifact
+
     def _link(self, server: ServerLink) -> None:
         self.server, server.setup = server, self._setup
         if self.jobs == 1:
@@ -135,10 +148,9 @@ class Builder:
             return name
 
     def _use(self, store: Store) -> None:
-        self.store, self._entries = (
-            store,
-            Entries(store, self._timeout, self.server.run, self.notes),
-        )
+        self.store = store
+        self._entries = Entries(store, self._timeout, self.server.run, self.notes)
+        self._recent: dict[tuple[str, Path], tuple[Entry, Artifact]] = {}
 
     def _private_store(self) -> Store:
         return Store(self._resources.enter_context(scratch_folder()))

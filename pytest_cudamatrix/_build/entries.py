@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -41,8 +41,10 @@ class Entries:
         self._inputs = Inputs()
 
     def find(self, request: Request) -> tuple[str, Entry | None]:
-        key = _key(request, source_digests(request))
-        return key, self._look_up(key, request)
+        sources = source_digests(request)
+        key = _key(request, sources)
+        just_read = zip(map(request.spell, request.sources), sources, strict=False)
+        return key, self._look_up(key, request, dict(just_read))
 
     def obtain(self, request: Request, job: Job) -> tuple[str, Entry]:
         sources = source_digests(request)
@@ -63,12 +65,12 @@ class Entries:
                 self.store.write(key, entry)
             return entry
 
-    def _look_up(self, key: str, request: Request) -> Entry | None:
-        store = self.store
+    def _look_up(self, key: str, request: Request, known: Mapping[str, str] = {}) -> Entry | None:
+        store, folder = self.store, request.folder
         entry = store.read(key)
         if entry is None:
             return None
-        if not all(self._inputs.unchanged(store, h, request.folder) for h in entry["inputs"]):
+        if not all(self._inputs.unchanged(store, h, folder, known) for h in entry["inputs"]):
             return None
         if any(store.get(handle) is None for handle in (entry["file"], entry["ptx"]) if handle):
             return None
@@ -184,7 +186,7 @@ class Entries:
 
     def _piece(self, entry: Entry) -> per_arch.Piece:
         file, ptx = self.store.path(entry["file"]), self.store.path(entry["ptx"])
-        return per_arch.Piece(artifact_from_data(entry["artifact"], file, (), cached=True), ptx)
+        return per_arch.Piece(artifact_from_data(entry["artifact"], file), ptx)
 
 
 def _key(request: Request, sources: list[str]) -> str:

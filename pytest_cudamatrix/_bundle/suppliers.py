@@ -124,13 +124,13 @@ class Importer:
         if outcome.error:
             raise BuildError(outcome.error, command=outcome.command, log=outcome.log)
         data = read_file(self._archive, outcome.file)
-        artifact = artifact_from_data(outcome.artifact or {}, Path(), outcome.command, cached=True)
+        artifact = artifact_from_data(outcome.artifact or {}, Path())
         # No part of this path is the bundle's to choose.
         file = self._folder / (digest(data) + SUFFIXES[artifact.format])
         if not file.exists():
             file.write_bytes(data)
             file.chmod(0o700)
-        return replace(artifact, path=file)
+        return replace(artifact, path=file, command=outcome.command, cached=True)
 
     def _incomplete(self, request: Request) -> Diagnosis:
         what = ", ".join(source.name for source in request.sources) or "this inline code"

@@ -93,7 +93,7 @@ def build_args(
         (kernels,) if isinstance(kernels, str) else tuple(kernels),
         parse_explicit(archs) if isinstance(archs, str) else archs,
         lto,
-        accept=as_codes(accept),
+        accept=as_codes(accept) if accept else (),
     )
 
 

@@ -45,7 +45,7 @@ class Arch(OrderedText):
     @property
     def base(self) -> Arch:
         """The same architecture without its `a` or `f`."""
-        return Arch(self.number)
+        return Arch(self.number) if self.suffix else self
 
     @property
     def sm(self) -> str:

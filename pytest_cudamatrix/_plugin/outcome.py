@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -24,16 +25,19 @@ from .marks import spec_of
 
 def planned(nodeid: str, spec: CellSpec) -> CellResult:
     """The row of a cell that has not been reached."""
-    return CellResult(
-        nodeid,
-        str(spec.toolkit.version) if spec.toolkit else None,
-        spec.compiler,
-        spec.host_name or None,
-        tuple(spec.archs or ()),
-        reason="never reached",
-        test=without_cell(nodeid, nodeid.rfind(spec.id)),
-        gpu_model=spec.product.name if spec.product else None,
-    )
+    return CellResult(**_place(nodeid, spec), compiler=spec.compiler, reason="never reached")
+
+
+def _place(nodeid: str, spec: CellSpec) -> dict[str, Any]:
+    """The fields of a row that say which test and cell it is of."""
+    return {
+        "nodeid": nodeid,
+        "toolkit": str(spec.toolkit.version) if spec.toolkit else None,
+        "host_compiler": spec.host_name or None,
+        "archs": tuple(spec.archs or ()),
+        "test": without_cell(nodeid, nodeid.rfind(spec.id)),
+        "gpu_model": spec.product.name if spec.product else None,
+    }
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,8 @@ class Output:
 
 
 OUTPUT = pytest.StashKey[Output]()
+# The row that this process made last, and its data. A reporter here need not read that back.
+LAST_ROW = pytest.StashKey[tuple[CellResult, object]]()
 # The tests that options added, and notes on what was left out.
 COLLECTED = pytest.StashKey[tuple[Collected, list[str]]]()
 
@@ -108,9 +114,9 @@ class CellOutcome:
             reason = f"{self.failure.code}: {self.failure.summary}" if self.failure else self.reason
         elif self.outcome == "skipped" and self.ended_as != "built":
             status, reason = self.ended_as or "skipped", self.reason
-        path, line, _ = item.location
-        return replace(
-            planned(item.nodeid, spec),
+        root, (path, line, _) = item.config.rootpath, item.location
+        return CellResult(
+            **_place(item.nodeid, spec),
             compiler=self.context.compiler or spec.compiler,
             outcome=self.outcome,
             status=status,
@@ -125,7 +131,7 @@ class CellOutcome:
             resources=record.resources,
             notes=tuple(dict.fromkeys(record.notes)),
             runner=runner,
-            folder=_from_root(item, record.attempts[-1][0].folder) if record.attempts else "",
+            folder=_from_root(root, record.attempts[-1][0].folder) if record.attempts else "",
             location=(path, (line or 0) + 1),
             fuzz=self.stats.summary() if self.stats else None,
         )
@@ -140,8 +146,9 @@ def open_outcome(item: pytest.Item, runtime: Runtime, spec: CellSpec) -> CellOut
     return item.stash[OUTCOME]
 
 
-def _from_root(item: pytest.Item, folder: Path) -> str:
-    return os.path.relpath(folder, item.config.rootpath)
+@lru_cache(maxsize=256)
+def _from_root(root: Path, folder: Path) -> str:
+    return os.path.relpath(folder, root)
 
 
 def _headline(report: pytest.TestReport) -> str:

@@ -18,7 +18,7 @@ from .baseline import Baseline
 from .failures import REPORT, FailuresPlugin
 from .header import header_lines
 from .options import COMMAND_LINE, flag_of
-from .outcome import COLLECTED, OUTPUT, Output, Plan
+from .outcome import COLLECTED, LAST_ROW, OUTPUT, Output, Plan
 from .run_config import RunConfig
 from .unheeded import unserved_targets, without_effect
 
@@ -78,7 +78,8 @@ class ReportPlugin:
         if plan and self._plan is None:
             self._plan = from_data(plan, Plan)
         if cell := extras.pop("cudamatrix_cell", None):
-            self._add(from_data(cell, CellResult))
+            last = self._config.stash.get(LAST_ROW, None)
+            self._add(last[0] if last and last[1] is cell else from_data(cell, CellResult))
         elif report.failed and report.when not in ("setup", "call", "teardown"):
             self._crashed[report.nodeid] = str(report.longrepr)
 

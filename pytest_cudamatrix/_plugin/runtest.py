@@ -21,7 +21,16 @@ from .._fuzz.oracle import diagnosis_of
 from .._report.model import CellResult
 from .gateways import Needs
 from .marks import skip_if_parameter_excludes, spec_of
-from .outcome import OUTCOME, OUTPUT, CellOutcome, Output, Plan, open_outcome, planned_rows
+from .outcome import (
+    LAST_ROW,
+    OUTCOME,
+    OUTPUT,
+    CellOutcome,
+    Output,
+    Plan,
+    open_outcome,
+    planned_rows,
+)
 from .run_config import RunConfig
 
 _LOG_SHOWN = 4000
@@ -119,7 +128,8 @@ class RunPlugin:
                 del item.stash[OUTCOME]
                 result = outcome.result(item, self._run.runner)
                 report.user_properties.extend(_properties(result))
-                vars(report)["cudamatrix_cell"] = to_data(result)
+                data = vars(report)["cudamatrix_cell"] = to_data(result)
+                item.config.stash[LAST_ROW] = result, data
         if hasattr(item.config, "workerinput") and not (
             self._plan_sent or (outcome and outcome.is_example)
         ):

@@ -48,22 +48,22 @@ def proofs(cell: CellResult) -> dict[str, Status]:
     """What the cell proved for each of its architectures, which can be less than its status."""
     if not cell.archs:
         return {NO_ARCH: cell.status}
-    if cell.status != "built" and cell.status not in RAN:
+    if (cell.status != "built" and cell.status not in RAN) or is_judged_as_its_gpu(cell):
         return {str(arch): cell.status for arch in cell.archs}
     return {str(arch): _proof(cell, str(arch)) for arch in cell.archs}
 
 
 def is_judged_as_its_gpu(cell: CellResult) -> bool:
     """Whether its one GPU is known to load its code, which may be for an older architecture."""
+    if len(cell.archs) != 1 or not (cell.diagnoses or cell.ran):
+        return False
     warned = any(d.code == "arch-missing" for d in cell.diagnoses) and cell.status != "failed"
     own = {arch.rstrip("af") for arch in cell.archs}
     ran = any((run.stood_in_for or run.arch.base) in own for run in cell.ran)
-    return len(cell.archs) == 1 and (warned or ran)
+    return warned or ran
 
 
 def _proof(cell: CellResult, arch: str) -> Status:
-    if is_judged_as_its_gpu(cell):
-        return cell.status
     if cell.images and not any(
         arch in (image.arch, image.arch.base)
         or (image.kind == "ptx" and ptx_runs_on(image.arch, _arch(arch)))

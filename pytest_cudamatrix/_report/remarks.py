@@ -170,7 +170,8 @@ def _project_tests(cells: Sequence[CellResult], whole: bool) -> Iterator[Remark]
 
 
 def _spills(cells: Sequence[CellResult]) -> Iterator[Remark]:
-    for usage in usages(cells):
+    spilling = {cell.test for cell in cells for used in cell.resources if used.spill_bytes}
+    for usage in usages(cell for cell in cells if cell.test in spilling):
         if len(spills := usage.spills) > 1:
             least = min(spills)
             more = [

@@ -22,6 +22,8 @@ _CLOCK = re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__")
 # A program or library above this size is hashed again only when its inode has changed.
 _LARGE = 1 << 20
 _MOST_PARTS = 32
+# For more than these, one listing of their folder is quicker than a look for each.
+_FEW_NAMES = 4
 
 Record = dict[str, Any]
 
@@ -83,15 +85,18 @@ class Inputs:
         found = self._machine_parts[key] = json.dumps(part, sort_keys=True).encode(), is_whole
         return found
 
-    def unchanged(self, store: Store, handle: str, folder: Path) -> bool:
+    def unchanged(self, store: Store, handle: str, folder: Path, known: Mapping[str, str]) -> bool:
+        """`known` has the digests of files that the caller has just read."""
         if handle not in self._records:
             if (data := store.get(handle)) is None:
                 return False
             self._records[handle] = json.loads(data)
         record = self._records[handle]
         if "on_path" not in record:
-            contents = (digest_of(os.path.join(folder, f)) == d for f, d in record["read"].items())
-            return all(contents) and _looks_the_same(record, folder)
+            return all(
+                (known.get(file) or digest_of(os.path.join(folder, file))) == expected
+                for file, expected in record["read"].items()
+            ) and _looks_the_same(record, folder)
         key = handle, os.environ.get("PATH", "")
         if key not in self._verdicts:
             tools = ((shutil.which(name) or "", d) for name, d in record["on_path"].items())
@@ -128,7 +133,7 @@ def _divided(trace: Trace, request: Request) -> tuple[Trace, Trace]:
     """What concerns the project, and what the machine."""
     trees, search = _stable_trees(request), {*os.get_exec_path()}
     kinds = trace.read, trace.present, trace.absent, trace.listed, trace.programs
-    own = [{path for path in paths if not path.startswith(trees)} for paths in kinds]
+    own = [{path for path in paths if not f"{path}/".startswith(trees)} for paths in kinds]
     sought = {path for path in own[2] if os.path.isabs(path) and os.path.dirname(path) in search}
     own = [paths - sought for paths in own]
     return Trace(*own), Trace(*(paths - part for paths, part in zip(kinds, own, strict=True)))
@@ -162,16 +167,20 @@ def digest_of(path: str | Path) -> str | None:
 
 
 def appeared(absent: Mapping[str, Sequence[str]], folder: Path) -> list[str]:
-    """Those that exist now. One listing of a folder answers for all of its names."""
+    """Those that exist now."""
     found = []
     for parent, names in absent.items():
         place = os.path.join(folder, parent)
-        try:
-            likely = {*os.listdir(place), "", ".", ".."}.intersection(names)
-        except OSError as error:
-            likely = set(names) if isinstance(error, PermissionError) else set()
+        likely = _listed_among(names, place) if len(names) > _FEW_NAMES else names
         found += [os.path.join(parent, n) for n in likely if os.path.exists(os.path.join(place, n))]
     return found
+
+
+def _listed_among(names: Sequence[str], place: str) -> Iterable[str]:
+    try:
+        return {*os.listdir(place), "", ".", ".."}.intersection(names)
+    except OSError as error:
+        return names if isinstance(error, PermissionError) else ()
 
 
 def _looks_the_same(record: Record, folder: Path) -> bool:

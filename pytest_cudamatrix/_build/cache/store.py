@@ -43,6 +43,7 @@ class Store:
         self.folder = home.absolute() / "builds"
         self.grew = False
         self._thread_locks: dict[str, threading.Lock] = {}
+        self._used: set[str] = set()
         self._files = str(self.folder / "files")
 
     @contextlib.contextmanager
@@ -107,8 +108,10 @@ class Store:
                 data = file.read()
         except OSError:
             return None
-        with contextlib.suppress(OSError):
-            os.utime(path)  # Eviction goes by last use.
+        if path not in self._used:  # Eviction goes by the last run that used a file.
+            self._used.add(path)
+            with contextlib.suppress(OSError):
+                os.utime(path)
         return data
 
     def _save(self, path: Path, data: bytes, mode: int = 0o666) -> None:
