@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from pytest_cudamatrix import BuildError, strategies
+from pytest_cudamatrix import BuildError, Cell, strategies
 from pytest_cudamatrix._binary.fatbin_write import entries_of
 from pytest_cudamatrix._build.cache.store import Store
 from pytest_cudamatrix._build.nvrtc import pool
@@ -255,3 +255,16 @@ def test_each_source_as_a_list_and_retargeted(project, source):
     for artifact in (build._artifact, retargeted):
         ours, theirs = plain(artifact, [*artifact.command[:-1], "k.cu"], project.folder)
         assert ours == theirs
+
+
+def test_one_run_tells_apart_builds_that_share_a_key(project):
+    cell = project.cell()
+    twin = Cell(cell._context, project.folder / "twin")
+    for folder in (".", "twin"):
+        project.write(f"{folder}/k.cu", '#include "k.h"\n' + STORE.replace("1", "VALUE"))
+        project.write(f"{folder}/k.h", "#define VALUE 1\n")
+    first, other = cell.build("k.cu"), twin.build("k.cu")
+    assert other.path == first.path
+    assert other.command[-1] == str(project.folder / "twin" / "k.cu")
+    project.write("k.h", "#define VALUE 2\n")
+    assert cell.build("k.cu").path.read_bytes() != first.path.read_bytes()
