@@ -93,7 +93,7 @@ def build_args(
         (kernels,) if isinstance(kernels, str) else tuple(kernels),
         parse_explicit(archs) if isinstance(archs, str) else archs,
         lto,
-        accept=as_codes(accept) if accept else (),
+        accept=as_codes(accept),
     )
 
 
@@ -162,6 +162,8 @@ def as_defines(defines: Mapping[str, object] | None) -> tuple[tuple[str, str | N
 
 
 def as_codes(codes: str | Iterable[str]) -> tuple[str, ...]:
+    if not codes:
+        return ()
     names = items(codes.lower() if isinstance(codes, str) else ",".join(codes).lower())
     if unknown := [name for name in names if name not in CODES]:
         raise InputError(

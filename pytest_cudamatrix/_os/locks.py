@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import fcntl
 import itertools
 import os
 import threading
@@ -47,12 +46,14 @@ def held(
 
 
 def _slept_until_free(path: Path) -> bool:
-    """False where the file system can't do that."""
+    """False where the system or the file system can't do that."""
     try:
+        import fcntl
+
         with path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH)
             fcntl.flock(file, fcntl.LOCK_UN)  # A fork of this process may have the file open too.
-    except OSError:
+    except (ImportError, OSError):
         return False
     return True
 

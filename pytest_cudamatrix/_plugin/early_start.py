@@ -18,16 +18,17 @@ from .options import ASSIGNMENT, given
 # With fewer, the server's start would take a core from the tests, perhaps for nothing.
 JOBS_TO_SPARE = 3
 
+_BEGUN = pytest.StashKey[bool]()
 _OWN, _SHARED = pytest.StashKey[ServerLink](), pytest.StashKey[ServerLink]()
 
 
 @contextlib.contextmanager
 def head_start(config: pytest.Config) -> Iterator[None]:
     """Around the imports. They leave no garbage, so looking for any meanwhile is a waste."""
-    if _OWN not in config.stash:
+    if _BEGUN not in config.stash:
+        config.stash[_BEGUN] = True
         if not hasattr(config, "workerinput"):
             threading.Thread(target=_ask_the_driver, name="cudamatrix-driver", daemon=True).start()
-        own_server(config)
         if runs_tests(config) and default_jobs() >= JOBS_TO_SPARE and (link := _needed(config)):
             link.open()
     was_collecting = gc.isenabled()
