@@ -87,7 +87,7 @@ class Cubin:
             number = int.from_bytes(note[26:28], "little")
         return arch_numbered(number if 10 <= number <= self.sm else self.sm)
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """Of its sections, since CuPy drops a cubin's last byte."""
         sections = self.elf.sections

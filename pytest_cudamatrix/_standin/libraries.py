@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .._os.native import shared_library
+from .._os.probe_cache import remembered
 from .._os.tempdirs import scratch_folder
 
 _NATIVE = Path(__file__).with_name("native")
@@ -57,7 +58,7 @@ def frameworks_library() -> Path:
 
 def driver_stub(header: Path, soname: str) -> Path:
     """What a program links against, for a toolkit that comes without it. Raises NotBuilt."""
-    names = set(re.findall(r"\b(?:cu|nvml)[A-Z]\w+", header.read_text("latin-1")))
+    names = remembered("functions", [header], lambda: (_functions_in(header), ()))
     forms = sorted({name + ending for name in names for ending in ("", "_ptsz", "_ptds")})
     lines = [f"static int stub(void) {{ return {_STUB}; }}"]
     lines += [f'int {form}(void) __attribute__((alias("stub")));' for form in forms]
@@ -65,3 +66,7 @@ def driver_stub(header: Path, soname: str) -> Path:
         source = folder / "stub.c"
         source.write_text("\n".join(lines))
         return shared_library("stub", [source], ["-O0", f"-Wl,-soname,{soname}"])
+
+
+def _functions_in(header: Path) -> list[str]:
+    return sorted(set(re.findall(r"\b(?:cu|nvml)[A-Z]\w+", header.read_text("latin-1"))))
