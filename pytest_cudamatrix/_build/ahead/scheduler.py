@@ -82,7 +82,7 @@ class BuildScheduler:
         with self._changed:
             self._least_free = min(self._least_free, free)
             self._promote()
-            if not self._slots.is_awaited():
+            if now - self._unawaited_at > _PATIENCE / 10 and not self._slots.is_awaited():
                 self._unawaited_at = now
             waits = (j.lacks_slot_since or now for j in self._running if j.rank == Rank.AWAITED)
             starved = now - min([self._unawaited_at, *waits]) > _PATIENCE
