@@ -3,12 +3,15 @@
 import os
 
 import pytest
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
 
 from pytest_cudamatrix._build.builder import Builder
 from pytest_cudamatrix._cell.cell import Cell
 from pytest_cudamatrix._cell.context import CellContext
 from pytest_cudamatrix._cell.runtime import Runtime
 from pytest_cudamatrix._cuda.arch_syntax import parse_explicit
+from pytest_cudamatrix._fuzz.examples import DrawContext, draw_context
 from pytest_cudamatrix._gpu.devices import Gpus
 from pytest_cudamatrix._gpu.driver import Driver
 from pytest_cudamatrix._matrix.cell_spec import CellSpec
@@ -41,6 +44,30 @@ class Project:
         self.runtimes.append(Runtime(builder, Gpus(Driver()), self.folder, **runtime))
         spec = CellSpec(toolkit, compiler, host, archs, toolkit.version, whole_list=len(archs) > 1)
         return Cell(CellContext(self.runtimes[-1], spec), self.folder)
+
+
+def on_each(toolkits, project, compiler, compare, **drawn):
+    """Hypothesis's first example is always the simplest, so that one is passed over."""
+    for project.toolkit in toolkits:
+        examples = []
+
+        @seed(str(project.toolkit.version))
+        @settings(
+            max_examples=EXAMPLES + 1,
+            suppress_health_check=list(HealthCheck),
+            phases=[Phase.generate],
+        )
+        @given(st.fixed_dictionaries(drawn))
+        def draw(example):
+            examples.append(example)  # noqa: B023
+
+        token = draw_context.set(DrawContext(project.toolkit, compiler))
+        try:
+            draw()
+        finally:
+            draw_context.reset(token)
+        for example in examples[1:]:
+            compare(**example)
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import subprocess
 from dataclasses import replace
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from pytest_cudamatrix import BuildError, Cell, strategies
@@ -15,12 +14,11 @@ from pytest_cudamatrix._build.cache.store import Store
 from pytest_cudamatrix._build.nvrtc import pool
 from pytest_cudamatrix._cuda.arch import Arch
 from pytest_cudamatrix._cuda.gpu import Gpu
-from pytest_cudamatrix._fuzz.examples import DrawContext, draw_context
 from pytest_cudamatrix._gpu import retarget
 from pytest_cudamatrix._os import process
 from pytest_cudamatrix._os.cpu_limits import default_jobs
 
-from .conftest import EXAMPLES, STORE
+from .conftest import STORE, on_each
 
 USES_V = "#include <v.h>\n" + STORE.replace("1", "V")
 
@@ -218,15 +216,6 @@ def plain(build, command, folder):
 
 
 def test_assembled_and_cached_builds_equal_plain_nvcc(project, toolkits):
-    @settings(
-        max_examples=EXAMPLES + 1, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
-    )
-    @given(
-        source=st.sampled_from(list(SOURCES)),
-        flags=strategies.compiler_flags("float,registers"),
-        archs=strategies.arch_lists(max_size=2).filter(lambda archs: len(archs) > 1),
-        kind=st.sampled_from(["module", "module", "ptx"]),
-    )
     def compare(source, flags, archs, kind):
         project.write("k.cu", SOURCES[source])
         for _ in ("cold", "warm"):
@@ -235,13 +224,16 @@ def test_assembled_and_cached_builds_equal_plain_nvcc(project, toolkits):
         ours, theirs = plain(build._artifact, [*build.command[:-1], "k.cu"], project.folder)
         assert ours == theirs
 
-    for toolkit in toolkits:
-        project.toolkit = toolkit
-        token = draw_context.set(DrawContext(toolkit, "nvcc"))
-        try:
-            compare()
-        finally:
-            draw_context.reset(token)
+    on_each(
+        toolkits,
+        project,
+        "nvcc",
+        compare,
+        source=st.sampled_from(list(SOURCES)),
+        flags=strategies.compiler_flags("float,registers"),
+        archs=strategies.arch_lists(max_size=2).filter(lambda archs: len(archs) > 1),
+        kind=st.sampled_from(["module", "module", "ptx"]),
+    )
 
 
 @pytest.mark.parametrize("source", SOURCES)

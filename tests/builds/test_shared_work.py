@@ -3,7 +3,6 @@
 import subprocess
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from pytest_cudamatrix import BuildError, strategies
@@ -11,9 +10,8 @@ from pytest_cudamatrix._build.compiler import COMPILERS
 from pytest_cudamatrix._build.job import Job
 from pytest_cudamatrix._build.nvcc.dryrun import read_dry_run
 from pytest_cudamatrix._build.nvrtc import pool, precompiled
-from pytest_cudamatrix._fuzz.examples import DrawContext, draw_context
 
-from .conftest import EXAMPLES, STORE
+from .conftest import EXAMPLES, STORE, on_each
 from .test_cache import MATH
 
 PIECES = [
@@ -27,30 +25,6 @@ PIECES = [
 ]
 SOURCES = st.lists(st.sampled_from(PIECES), min_size=1, unique=True).map("".join)
 FLAGS = strategies.compiler_flags("float,registers")
-
-
-def on_each(toolkits, project, compiler, compare, **drawn):
-    """Hypothesis's first example is always the simplest, so that one is passed over."""
-    for project.toolkit in toolkits:
-        examples = []
-
-        @seed(str(project.toolkit.version))
-        @settings(
-            max_examples=EXAMPLES + 1,
-            suppress_health_check=list(HealthCheck),
-            phases=[Phase.generate],
-        )
-        @given(st.fixed_dictionaries(drawn))
-        def draw(example):
-            examples.append(example)  # noqa: B023
-
-        token = draw_context.set(DrawContext(project.toolkit, compiler))
-        try:
-            draw()
-        finally:
-            draw_context.reset(token)
-        for example in examples[1:]:
-            compare(**example)
 
 
 def assert_is_plain_object(project, build):
