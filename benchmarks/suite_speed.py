@@ -13,7 +13,7 @@ def timed(argv):
     done = subprocess.run(argv, capture_output=True, text=True)
     if done.returncode > 1:
         sys.exit(done.stdout + done.stderr)
-    return time.perf_counter() - start
+    return time.perf_counter() - start, done.stdout.splitlines()[-1]
 
 
 def main():
@@ -26,8 +26,12 @@ def main():
     args = parser.parse_args()
     plain = [sys.executable, "-m", "pytest", "-q", *args.tests]
     cell = [*plain, "--cuda-suite", f"--cuda-archs={args.gpu}"]
+    rounds = []
     with ThreadPoolExecutor(1 + args.at_once) as pool:
-        rounds = [[*pool.map(timed, (plain, cell))] for _ in range(args.rounds + (not args.warm))]
+        for _ in range(args.rounds + (not args.warm)):
+            (theirs, expected), (ours, found) = pool.map(timed, (plain, cell))
+            print(f"plain {theirs:.2f} s ({expected}), cell {ours:.2f} s ({found})", flush=True)
+            rounds.append((theirs, ours))
     theirs, ours = (statistics.median(side) for side in zip(*rounds[-args.rounds :], strict=True))
     print(f"plain pytest {theirs:.2f} s, a warm cell {ours:.2f} s: {ours / theirs:.3f}x")
 
