@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 def timed(argv):
     start = time.perf_counter()
     done = subprocess.run(argv, capture_output=True, text=True)
-    if done.returncode > 1:
+    if done.returncode > 1 or not done.stdout:
         sys.exit(done.stdout + done.stderr)
     return time.perf_counter() - start, done.stdout.splitlines()[-1]
 
