@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import json
 import os
+import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from .._build.ptxas_log import VERBOSE, without_usage
 from .._cuda.image import Image
 from .._os import process
 from .._os.tempdirs import scratch_folder
-from . import kept
+from . import kept, relinks
 from .images import pieces_of
 from .nvcc_line import Fitted, fitted, gencode
 from .readback import read_back
@@ -33,14 +34,16 @@ class Invocation:
     argv: list[str]
     cwd: str
     env: dict[str, str]
+    # No other call in the cell has it.
+    number: str
     status: int = 0
 
 
 class Compiles:
     """Each public method answers the verb of its name."""
 
-    def __init__(self, target: Target, trace: Trace) -> None:
-        self._target, self._trace = target, trace
+    def __init__(self, target: Target, folder: Path, trace: Trace) -> None:
+        self._target, self._folder, self._trace = target, folder, trace
 
     def plan(self, question: Question) -> Answer:
         """The lines to try in turn. Not all code can be assembled for a newer GPU.
@@ -50,6 +53,9 @@ class Compiles:
         call = Invocation(**json.loads(question.parts[0]))
         line = self._fitted(call)
         lines = [[call.argv[0], *line.arguments, *[VERBOSE] * line.hides_usage]]
+        if line.again and not (line.links_device_code or line.keeps_files):
+            self._intermediates(call).mkdir()
+            lines[0] += ["-keep", f"-keep-dir={self._intermediates(call)}"]
         if line.twin:
             lines.insert(0, [*lines[0], gencode(line.twin[0], line.twin[1].sm)])
         return Answer(line.is_interactive, data=json.dumps(lines).encode())
@@ -73,6 +79,7 @@ class Compiles:
             found = [self._read_back(each, call, line, log) for each in _by_output(seen, line)]
             said += "".join(each.log for each in found).encode()
         self._trace.compiles += found
+        shutil.rmtree(self._intermediates(call), ignore_errors=True)
         return Answer(any(each.failed for each in found), 1, said)
 
     def _read_back(self, seen: Compile, call: Invocation, line: Fitted, log: str) -> Compile:
@@ -81,7 +88,7 @@ class Compiles:
             if seen.failed:
                 # No build may take it for up to date.
                 os.unlink(seen.output)
-            self._keep_ptx(call, line, Path(seen.output))
+            self._keep_cubin(call, line, seen)
         return seen
 
     def nvrtc(self, question: Question) -> Answer:
@@ -106,18 +113,33 @@ class Compiles:
         sources = tuple(str(file) for file in files if os.path.isfile(file) and file != output)
         return Fitted(tuple(arguments), output=output, sources=sources)
 
-    def _keep_ptx(self, call: Invocation, line: Fitted, output: Path) -> None:
-        if self._target.is_present:
+    def _keep_cubin(self, call: Invocation, line: Fitted, seen: Compile) -> None:
+        """With a form of it that can run on the present GPU."""
+        is_ptxas = os.path.basename(call.argv[0]) == "ptxas"
+        if self._target.is_present or not (is_ptxas or line.again):
             return
-        if os.path.basename(call.argv[0]) == "ptxas":
-            if len(line.sources) == 1 and pieces_of(text := Path(line.sources[0]).read_bytes()):
-                kept.keep_ptx(Cubin(of_bytes(output.read_bytes())), text)
-        elif line.for_ptx:
-            with scratch_folder() as folder:
-                argv = [call.argv[0], *line.for_ptx, "-o", str(folder / "out.ptx")]
-                process.run(argv, timeout=1800, cwd=Path(call.cwd), env=call.env)
-                ptx = (folder / "out.ptx").read_bytes()
-            kept.keep_ptx(Cubin(of_bytes(output.read_bytes())), ptx)
+        cubin = Cubin(of_bytes(Path(seen.output).read_bytes()))
+        if line.links_device_code:
+            if twin := relinks.twin_of(cubin, _made_again(call, line), line.linked, self._target):
+                kept.keep_twin(cubin, twin.data, twin.image.arch)
+        elif len(seen.sources) == 1:
+            source = Path(seen.sources[0])
+            if not (is_ptxas or source.suffix == ".ptx"):
+                source = self._intermediates(call) / f"{source.stem}.ptx"
+            ptx = source.read_bytes() if source.exists() else _made_again(call, line)
+            if pieces_of(ptx):
+                kept.keep_ptx(cubin, ptx)
+
+    def _intermediates(self, call: Invocation) -> Path:
+        return self._folder / f"nvcc-{call.number}"
+
+
+def _made_again(call: Invocation, line: Fitted) -> bytes:
+    """Raises OSError if the line fails."""
+    with scratch_folder() as folder:
+        argv = [call.argv[0], *line.again, "-o", str(folder / "out")]
+        process.run(argv, timeout=1800, cwd=Path(call.cwd), env=call.env)
+        return (folder / "out").read_bytes()
 
 
 def _by_output(seen: Compile, line: Fitted) -> list[Compile]:

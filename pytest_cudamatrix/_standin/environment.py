@@ -82,9 +82,8 @@ def environment(
         except NotBuilt as error:
             made.not_built = str(error)
         _enter(made.env, folder, toolkit)
-        with serving(
-            folder, _answerer(target, made, Frameworks(target, folder, made.trace), tools)
-        ):
+        others = Compiles(target, root, made.trace), Frameworks(target, folder, made.trace), tools
+        with serving(folder, _answerer(target, made, *others)):
             yield made
 
 
@@ -173,7 +172,7 @@ def _enter(env: dict[str, str], folder: Path, toolkit: Toolkit | None) -> None:
 def _answerer(target: Target, made: Environment, *others: object) -> Callable[[Question], Answer]:
     trace = made.trace
     loads = Loads(target, trace)
-    parties = (loads, Device(target, trace, loads), Compiles(target, trace), *others)
+    parties = (loads, Device(target, trace, loads), *others)
 
     def answer(question: Question) -> Answer:
         try:

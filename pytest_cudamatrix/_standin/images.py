@@ -173,8 +173,11 @@ def _carried(own: Piece, pieces: Sequence[Piece], target: Target, linking: bool)
     if not (target.is_present or (twin := first("sass", sass_runs_on)) is None):
         return by(twin, "retargeted")
     ptx = first("ptx", ptx_runs_on)
-    if own.image.kind == "sass" and not ptx and (text := kept.ptx_of(own.cubin)):
-        ptx = Piece(ptx_image(text.decode("latin-1")), text)
+    if own.image.kind == "sass" and not ptx:
+        if text := kept.ptx_of(own.cubin):
+            ptx = Piece(ptx_image(text.decode("latin-1")), text)
+        elif linked := kept.twin_of(own.cubin, gpu.arch):
+            return by(Piece(Image("sass", gpu.arch), linked), "retargeted")
     if ptx is None or not ptx_runs_on(ptx.image.arch, gpu.arch):
         why = f"{target} would load {own.image}, which {gpu} can't run"
         return Module(own=own, shortfall=f"{why}, and there is no PTX of the same code path")

@@ -25,6 +25,15 @@ def ptx_of(cubin: Cubin) -> bytes | None:
     return _read(cubin, ".ptx")
 
 
+def keep_twin(cubin: Cubin, twin: bytes, arch: Arch) -> None:
+    """Remember the same device link for another architecture. A link leaves no PTX."""
+    _write(cubin, f".{arch.sm}", twin)
+
+
+def twin_of(cubin: Cubin, arch: Arch) -> bytes | None:
+    return _read(cubin, f".{arch.sm}")
+
+
 def keep_linked(cubin: Cubin, code_path: Arch) -> None:
     """Remember that the driver linked a cubin for the present GPU from this code path."""
     _write(cubin, ".linked", code_path.encode())

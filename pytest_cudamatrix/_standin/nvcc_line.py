@@ -19,7 +19,8 @@ _NO_CODE = frozenset({"-E", "-M", "-MM", "-dryrun", "-V", "-h", "-arch-ls", "-co
 # These make one image, or none.
 _NO_FATBIN = _NO_CODE - {"-cuda"} | {"-ptx", "-cubin", "-ltoir", "-optix-ir"}
 _SUFFIXES = {"-c": ".o", "-dc": ".o", "-cubin": ".cubin", "-ptx": ".ptx", "-fatbin": ".fatbin"}
-_WRITES_MORE = frozenset({"-MD", "-MMD", "-MF", "-MT", "-MP", "-keep", "-keep-dir", "-odir"})
+_KEEPS = frozenset({"-keep", "-keep-dir", "-save-temps"})
+_WRITES_MORE = _KEEPS | {"-MD", "-MMD", "-MF", "-MT", "-MP", "-odir"}
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,13 @@ class Fitted:
     # One more image, which runs the cell's code path on the present GPU.
     twin: tuple[Arch, Arch] | None = None
     output: Path | None = None
-    # For a lone cubin: the same line, to be given an output for its PTX.
-    for_ptx: tuple[str, ...] = ()
+    # For a lone cubin that can't run here: a line to be given an output. That is its PTX, or
+    # for a device link the same link for the present GPU.
+    again: tuple[str, ...] = ()
+    # The files that it links, by their full paths.
+    linked: tuple[str, ...] = ()
+    # It has its own use for nvcc's intermediate files.
+    keeps_files: bool = False
     # By their full paths. A line that only preprocesses or links has none.
     sources: tuple[str, ...] = ()
     is_relocatable: bool = False
@@ -72,6 +78,8 @@ def fitted(
         sources=() if values.keys() & _NO_CODE else tuple(str(folder / name) for name in sources),
         is_relocatable=bool(values.keys() & {"-dc", "-ewp"}) or values.get("-rdc") == "true",
         links_device_code="-dlink" in values or (not sources and "-dlto" in values),
+        linked=tuple(str(folder / name) for name in inputs if name not in sources),
+        keeps_files=any(o.name in _KEEPS for o in (*options, *split_options(ambient))),
         hides_usage=assembles and not tells,
         is_interactive=once,
         is_for_each_source="-o" not in values and bool(values.keys() & _SUFFIXES.keys()),
@@ -108,9 +116,8 @@ def _for_cell(
         if target.as_list:
             return Fitted(tuple(line), output=output)
         if "-cubin" in names:
-            dropped = {"-cubin", "-o", *_WRITES_MORE}
-            rest = _tokens(o for o in split_options(line) if o.name not in dropped)
-            return Fitted(tuple(line), output=output, for_ptx=(*rest, "-ptx"))
+            expanded = split_options(expand_option_files(line, folder))
+            return Fitted(tuple(line), output=output, again=_again(expanded, target))
         images = [] if names & _NO_FATBIN or asked_archs(options).lto else _images(options, target)
     except InputError:
         return Fitted(tuple(arguments))
@@ -123,6 +130,19 @@ def _for_cell(
     line = _tokens(option for option in written if option.name not in ARCH_OPTIONS)
     line += [gencode(path, image) for image in dict.fromkeys(kept)]
     return Fitted(tuple(line), _twin(own, path, target), output)
+
+
+def _again(options: Sequence[Option], target: Target) -> tuple[str, ...]:
+    rest = [option for option in options if option.name not in {"-o", *_WRITES_MORE}]
+    if target.is_present:
+        return ()
+    if not any(option.name == "-dlink" for option in rest):
+        return (*_tokens(option for option in rest if option.name != "-cubin"), "-ptx")
+    for path, image in _images(options, target):
+        if image.kind == "sass" and (twin := _twin(image, path, target)):
+            line = _tokens(option for option in rest if option.name not in ARCH_OPTIONS)
+            return (*line, gencode(path, twin[1].sm))
+    return ()
 
 
 def _twin(own: Image, path: Arch, target: Target) -> tuple[Arch, Arch] | None:

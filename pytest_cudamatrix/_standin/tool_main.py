@@ -21,7 +21,12 @@ def main(argv: list[str]) -> int:
     os.environ["_CUDAMATRIX_IN_TOOL"] = "1"
     # Its host steps have temporary files for sources, which no cache will see again.
     os.environ["CCACHE_DISABLE"] = "1"
-    call = {"argv": argv, "cwd": os.getcwd(), "env": dict(os.environ)}
+    call = {
+        "argv": argv,
+        "cwd": os.getcwd(),
+        "env": dict(os.environ),
+        "number": os.urandom(8).hex(),
+    }
     try:
         folder = os.environ[VARIABLE]
         plan = ask(folder, "plan", json.dumps(call).encode())

@@ -61,6 +61,19 @@ def test_fault(): result("wild")
 def test_large(): assert result("large", 120_000) == 1
 def test_nvcc(): assert result("large", 100, backend="nvcc") == 1
 
+def test_device_link():
+    code = '''
+    #ifdef __CUDA_ARCH__
+    #define PATH __CUDA_ARCH__
+    #else
+    #define PATH 0
+    #endif
+    __global__ void inner(int* x) { *x = PATH; }
+    extern "C" __global__ void outer(int* x) { inner<<<1, 1>>>(x); }'''
+    x = cupy.zeros(1, "i4")
+    cupy.RawKernel(code, "outer", ("-dc",), backend="nvcc")((1,), (1,), (x,))
+    assert x.get()[0] == 10 * int(cupy.cuda.Device().compute_capability)
+
 def test_elementwise_and_reduction():
     path = cupy.ElementwiseKernel("", "int32 y", "y = __CUDA_ARCH__")(size=3)
     total = cupy.ReductionKernel("T x", "T y", "x", "a + b", "y = a", "0")(path)

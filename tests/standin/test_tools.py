@@ -74,15 +74,36 @@ def test_outside_its_cell_the_stand_in_is_the_real_nvcc(in_cell, fake_toolkit, t
     assert all(f"__CUDA_ARCH__={arch}0" in said for arch in (75, 80, 90))
 
 
-@pytest.mark.parametrize("tool", ["ptxas", "nvcc"])
-def test_a_lone_cubin_from_the_cell_runs_from_its_ptx(in_cell, fake_gpu, tmp_path, new_name, tool):
+@pytest.mark.parametrize(
+    "line", ["ptxas k.ptx", "nvcc -cubin k.cu", "nvcc -cubin k.ptx", "nvcc -cubin -keep k.cu"]
+)
+def test_a_lone_cubin_from_the_cell_runs_from_its_ptx(in_cell, fake_gpu, tmp_path, new_name, line):
     text = f".version 8.0\n.target sm_75\n.address_size 64\n.visible .entry {new_name}() {{ ret; }}"
     (tmp_path / "k.ptx").write_text(text)
     (tmp_path / "k.cu").write_text(PROBE.replace("probe", new_name))
-    words = ["-arch=sm_75", "-o", "k.cubin", *(["-cubin", "k.cu"] if tool == "nvcc" else ["k.ptx"])]
-    assert in_cell("T4", tool, *words).verdict == "built"
+    assert in_cell("T4", *line.split(), "-arch=sm_75", "-o", "k.cubin").verdict == "built"
+    assert (tmp_path / "k.cpp1.ii").exists() == ("-keep" in line)
     ran = in_cell("T4", *client(f"plain(kernel('k.cubin', {new_name!r}))"))
     assert (ran.verdict, fake_gpu.take_launches()) == ("retargeted", [f"{new_name} ptx 75"])
+
+
+@pytest.mark.parametrize(
+    ("elsewhere", "verdict", "launches"),
+    [([], "retargeted", 1), (["sm_75", "sm_90"], "built", 0), (["sm_75"], "built", 0)],
+)
+def test_a_device_link_to_a_cubin_runs_if_all_of_it_keeps_its_code_path(
+    in_cell, fake_gpu, fake_toolkit, tmp_path, new_name, elsewhere, verdict, launches
+):
+    (tmp_path / "k.cu").write_text(PROBE.replace("probe", new_name))
+    script = f"nvcc {gencode('sm_75')[0]} -dc k.cu probe.cu"
+    assert in_cell("T4", *script.split()).verdict == "built"
+    if elsewhere:
+        line = [fake_toolkit.nvcc, *gencode(*elsewhere), "-dc", "probe.cu"]
+        subprocess.run(line, env=fake_toolkit.env, check=True)
+    in_cell("T4", "nvcc", "-arch=sm_75", "--cubin", "-dlink", "k.o", "probe.o", "-o", "k.cubin")
+    ran = in_cell("T4", *client(f"plain(kernel('k.cubin', {new_name!r}))"))
+    assert (ran.verdict, ran.paths) == (verdict, ["75"] * launches)
+    assert fake_gpu.take_launches() == [f"{new_name} sass 90"] * launches
 
 
 def test_a_lone_cubin_from_elsewhere_cannot_run(run_as, images):

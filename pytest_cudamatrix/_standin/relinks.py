@@ -1,0 +1,44 @@
+"""A device link that gives a lone cubin, made again for the present GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from .._binary.cubin import Cubin
+from .._binary.read import binary_in, final_images
+from .._binary.window import of_file, opened
+from .._cuda.arch import Arch, ptx_runs_on, sass_runs_on
+from .images import Piece, pieces_of
+from .target import Target
+
+
+def twin_of(cubin: Cubin, relinked: bytes, inputs: Sequence[str], target: Target) -> Piece | None:
+    """The second link, if it has the code of the first.
+
+    nvlink only warns of an input that lacks the architecture, and names the oldest code path of
+    its inputs as that of the whole. So neither its success nor its result would tell.
+    """
+    (twin,) = pieces_of(relinked)
+    is_whole = {kernel.name for kernel in cubin.kernels(described=False)} <= twin.kernels.keys()
+    return twin if is_whole and all(_keeps_its_path(Path(n), target) for n in inputs) else None
+
+
+def _keeps_its_path(file: Path, target: Target) -> bool:
+    """NVIDIA's device runtime runs as on the present GPU, like its other libraries."""
+    assert target.present is not None
+    if file.name == "libcudadevrt.a":
+        return True
+    with opened(file) as stream:
+        window = of_file(stream)
+        binary = binary_in(window)
+        images = final_images(window, binary)
+        cubins = [Cubin(unpack()) for image, unpack in images if unpack and image.kind == "sass"]
+    virtual = [image.arch for image in binary.images if image.kind != "sass"]
+
+    def paths(gpu: Arch) -> set[Arch]:
+        native = {cubin.code_path for cubin in cubins if sass_runs_on(cubin.arch, gpu)}
+        return native or {arch for arch in virtual if ptx_runs_on(arch, gpu)}
+
+    own = paths(target.gpu.arch)
+    return len(own) <= 1 and own == paths(target.present.arch)
