@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-import json
 import os
+import pickle
 from pathlib import Path
 
-from .._cuda.plain_data import from_data
 from . import tool_main
 from .libraries import DRIVER_SONAME
 from .trace import Trace
-from .wire import ask
+from .wire import Line
 
 # The errors after which a process can use its GPU no more, from cuda.h.
 _FAULTS = {
@@ -32,6 +31,7 @@ class Boundary:
         self._folder = Path(os.environ[tool_main.VARIABLE])
         driver = self._folder / DRIVER_SONAME
         self._driver = ctypes.CDLL(str(driver)) if driver.exists() else None
+        self._lines: dict[int, Line] = {}
 
     def fault(self) -> str:
         """Waits for the kernels that are still running. Says how one has faulted, if one has."""
@@ -39,7 +39,14 @@ class Boundary:
 
     def take(self) -> Trace:
         """All that was seen since the last time."""
-        seen = ask(self._folder, "take").data
+        # Neither a fork, nor a question that a timeout has cut short, may share a line.
+        line = self._lines.pop(os.getpid(), None) or Line(self._folder)
+        seen = line.ask("take").data
+        self._lines[os.getpid()] = line
         if self._driver and seen:
             self._driver.cudamatrix_next_test()
-        return from_data(json.loads(seen), Trace) if seen else Trace()
+        return pickle.loads(seen) if seen else Trace()
+
+    def close(self) -> None:
+        while self._lines:
+            self._lines.popitem()[1].close()

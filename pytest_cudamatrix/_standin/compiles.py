@@ -17,8 +17,9 @@ from .._build.ptxas_log import VERBOSE, without_usage
 from .._cuda.image import Image
 from .._os import process
 from .._os.tempdirs import scratch_folder
-from . import kept, relinks
+from . import relinks
 from .images import pieces_of
+from .kept import Kept
 from .nvcc_line import Fitted, fitted, gencode
 from .readback import read_back
 from .target import Target
@@ -42,8 +43,8 @@ class Invocation:
 class Compiles:
     """Each public method answers the verb of its name."""
 
-    def __init__(self, target: Target, folder: Path, trace: Trace) -> None:
-        self._target, self._folder, self._trace = target, folder, trace
+    def __init__(self, target: Target, folder: Path, kept: Kept, trace: Trace) -> None:
+        self._target, self._folder, self._kept, self._trace = target, folder, kept, trace
 
     def plan(self, question: Question) -> Answer:
         """The lines to try in turn. Not all code can be assembled for a newer GPU.
@@ -97,7 +98,7 @@ class Compiles:
         with contextlib.suppress(Unreadable):
             images = tuple(piece.image for piece in pieces_of(cubin or ptx))
             if ptx and cubin and not self._target.is_present:
-                kept.keep_ptx(Cubin(of_bytes(cubin)), ptx)
+                self._kept.keep_ptx(Cubin(of_bytes(cubin)), ptx)
         self._trace.compiles.append(Compile((), images, question.numbers[0] != 0))
         return Answer()
 
@@ -121,14 +122,14 @@ class Compiles:
         cubin = Cubin(of_bytes(Path(seen.output).read_bytes()))
         if line.links_device_code:
             if twin := relinks.twin_of(cubin, _made_again(call, line), line.linked, self._target):
-                kept.keep_twin(cubin, twin.data, twin.image.arch)
+                self._kept.keep_twin(cubin, twin.data, twin.image.arch)
         elif len(seen.sources) == 1:
             source = Path(seen.sources[0])
             if not (is_ptxas or source.suffix == ".ptx"):
                 source = self._intermediates(call) / f"{source.stem}.ptx"
             ptx = source.read_bytes() if source.exists() else _made_again(call, line)
             if pieces_of(ptx):
-                kept.keep_ptx(cubin, ptx)
+                self._kept.keep_ptx(cubin, ptx)
 
     def _intermediates(self, call: Invocation) -> Path:
         return self._folder / f"nvcc-{call.number}"

@@ -7,9 +7,9 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from .._gpu.devices import visible_only
@@ -18,11 +18,12 @@ from .._os.tempdirs import scratch_folder
 from .._os.user_dirs import cache_home
 from .._toolkit.home import Plan, with_additions
 from .._toolkit.toolkit import Toolkit, find_tool, runtime_dirs
-from . import kept, libraries, tool_main
+from . import libraries, tool_main
 from .compiles import Compiles
 from .device import Device
 from .escapes import Watcher
 from .frameworks import Frameworks, cache_variables
+from .kept import Kept
 from .loads import Loads
 from .server import serving
 from .target import Target
@@ -66,7 +67,8 @@ def environment(
         return
     with scratch_folder() as root:
         fitted, folder = toolkit and with_stand_ins(toolkit), root / "lib64"
-        caches = cache_variables(kept.folder() / _cell_name(target))
+        kept = Kept()
+        caches = cache_variables(kept.folder / _cell_name(target))
         made = Environment(_variables(fitted, target, {**caches, **extra}))
         folder.mkdir()
         # CuPy takes the folder above NVRTC's for the toolkit.
@@ -82,8 +84,15 @@ def environment(
         except NotBuilt as error:
             made.not_built = str(error)
         _enter(made.env, folder, toolkit)
-        others = Compiles(target, root, made.trace), Frameworks(target, folder, made.trace), tools
-        with serving(folder, _answerer(target, made, *others)):
+        loads = Loads(target, kept, made.trace)
+        parties = (
+            loads,
+            Device(target, made.trace, loads),
+            Compiles(target, root, kept, made.trace),
+            Frameworks(target, folder, kept, made.trace),
+            tools,
+        )
+        with serving(folder, _answerer(made, parties)):
             yield made
 
 
@@ -118,7 +127,7 @@ def with_stand_ins(toolkit: Toolkit) -> Toolkit:
 
 
 @lru_cache(maxsize=32)
-def _with_stand_ins(toolkit: Toolkit, cache: Path) -> Toolkit:
+def _with_stand_ins(toolkit: Toolkit, cache_folder: Path) -> Toolkit:
     home, added = toolkit.home or toolkit.root, Plan()
     nvcc = toolkit.nvcc and (home / "bin" / "nvcc" if toolkit.home else toolkit.nvcc)
     for name, real in (("nvcc", nvcc), ("ptxas", find_tool(toolkit, "ptxas"))):
@@ -169,19 +178,18 @@ def _enter(env: dict[str, str], folder: Path, toolkit: Toolkit | None) -> None:
         put_first(env, "LIBRARY_PATH", Path(env["CUDA_HOME"], _STUBS))
 
 
-def _answerer(target: Target, made: Environment, *others: object) -> Callable[[Question], Answer]:
-    trace = made.trace
-    loads = Loads(target, trace)
-    parties = (loads, Device(target, trace, loads), *others)
+def _answerer(made: Environment, parties: Sequence[object]) -> Callable[[Question], Answer]:
+    @cache
+    def method(verb: str) -> Callable[[Question], Answer]:
+        return next(getattr(party, verb) for party in parties if hasattr(party, verb))  # type: ignore[no-any-return]
 
     def answer(question: Question) -> Answer:
         try:
             made.before(question.verb)
-            party = next(party for party in parties if hasattr(party, question.verb))
-            found: Answer = getattr(party, question.verb)(question)
+            return method(question.verb)(question)
         except Exception as error:
-            trace.escapes.append(f"it failed at {question.verb}: {type(error).__name__}: {error}")
+            said = f"it failed at {question.verb}: {type(error).__name__}: {error}"
+            made.trace.escapes.append(said)
             return Answer()
-        return found
 
     return answer

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import os
+import pickle
 import shutil
 from pathlib import Path
 
 from .._binary.cubin import Cubin
 from .._binary.window import of_bytes
 from .._cuda.arch import Arch, ptx_runs_on
-from .._cuda.plain_data import to_data
 from .._os.atomic import replacing
-from . import kept
+from .kept import Kept
 from .target import Target
 from .trace import Trace
 from .wire import Answer, Question
@@ -34,8 +33,8 @@ def cache_variables(folder: Path) -> dict[str, str]:
 class Frameworks:
     """Each public method answers the verb of its name."""
 
-    def __init__(self, target: Target, folder: Path, trace: Trace) -> None:
-        self._target, self._folder, self._trace = target, folder, trace
+    def __init__(self, target: Target, folder: Path, kept: Kept, trace: Trace) -> None:
+        self._target, self._folder, self._kept, self._trace = target, folder, kept, trace
 
     def copy_runtime(self, question: Question) -> Answer:
         """For `native/torch.c`. By this name it counts as one of NVIDIA's libraries."""
@@ -62,10 +61,10 @@ class Frameworks:
         return Answer(target.arch.number, question.parts.index(own), present)
 
     def linked_for(self, question: Question) -> Answer:
-        kept.keep_linked(Cubin(of_bytes(question.parts[0])), Arch(question.numbers[0]))
+        self._kept.keep_linked(Cubin(of_bytes(question.parts[0])), Arch(question.numbers[0]))
         return Answer()
 
     def take(self, question: Question) -> Answer:
         """A process that runs many tests asks this after each."""
         taken = self._trace.take()
-        return Answer(data=b"" if taken == Trace() else json.dumps(to_data(taken)).encode())
+        return Answer(data=b"" if taken == Trace() else pickle.dumps(taken))

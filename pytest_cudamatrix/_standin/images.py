@@ -25,7 +25,7 @@ from .._cuda.version import Version
 from .._os import process
 from .._os.tempdirs import scratch_folder
 from .._toolkit.toolkit import find_tool
-from . import kept
+from .kept import Kept
 from .target import Target
 
 NO_BINARY, INVALID_PTX = 209, 218
@@ -41,6 +41,7 @@ class Piece:
     image: Image
     data: bytes
     is_entry: bool = False
+    parsed: Cubin | None = field(default=None, compare=False)
 
     @cached_property
     def payload(self) -> bytes:
@@ -51,7 +52,7 @@ class Piece:
 
     @cached_property
     def cubin(self) -> Cubin:
-        return Cubin(as_compiled(of_bytes(self.payload)))
+        return self.parsed or Cubin(as_compiled(of_bytes(self.payload)))
 
     @property
     def code_path(self) -> Arch:
@@ -59,8 +60,10 @@ class Piece:
 
     @cached_property
     def kernels(self) -> dict[str, Kernel]:
-        is_sass = self.image.kind == "sass"
-        found = self.cubin.kernels() if is_sass else ptx_kernels(self.payload.decode("latin-1"))
+        if self.image.kind == "sass":
+            found = self.cubin.kernels(described=False)
+        else:
+            found = ptx_kernels(self.payload.decode("latin-1"))
         return {kernel.name: kernel for kernel in found}
 
     @property
@@ -98,17 +101,20 @@ def pieces_of(data: bytes) -> list[Piece]:
     if data.startswith(fatbin.MAGIC):
         return [Piece(image, entry, True) for image, entry in entries_of(data)]
     if data.startswith(elf.MAGIC):
-        return [Piece(Image("sass", Cubin(as_compiled(of_bytes(data))).arch), data)]
+        cubin = Cubin(as_compiled(of_bytes(data)))
+        return [Piece(Image("sass", cubin.arch), data, parsed=cubin)]
     return [Piece(ptx_image(data.decode("latin-1")), data.rstrip(b"\0"))]
 
 
-def module_for(parts: Sequence[bytes], target: Target, *, linking: bool = False) -> Module:
+def module_for(
+    parts: Sequence[bytes], target: Target, kept: Kept, *, linking: bool = False
+) -> Module:
     """`parts` is an image, or the fatbin of a device link and those of its inputs."""
     pieces, *inputs = map(pieces_of, parts)
-    if premade := _retargeted_before(pieces, target):
+    if premade := _retargeted_before(pieces, target, kept):
         return premade
     own = _choice(pieces, target)
-    module = _carried(own, pieces, target, linking) if isinstance(own, Piece) else own
+    module = _carried(own, pieces, target, kept, linking) if isinstance(own, Piece) else own
     if inputs and not module.via:
         if relinked := _relinked(pieces, inputs, parts[1:], own, target):
             return relinked
@@ -121,14 +127,15 @@ def module_for(parts: Sequence[bytes], target: Target, *, linking: bool = False)
     return replace(module, data=module.data and b"".join([module.data, *parts[1:]]))
 
 
-def _retargeted_before(pieces: Sequence[Piece], target: Target) -> Module | None:
+def _retargeted_before(pieces: Sequence[Piece], target: Target, kept: Kept) -> Module | None:
     assert target.present is not None
     if len(pieces) != 1 or pieces[0].image.kind != "sass":
         return None
     (piece,) = pieces
+    if not sass_runs_on(piece.image.arch, target.present.arch):
+        return None
     path = target.retargeted if piece.is_entry else kept.linked_from(piece.cubin)
-    runs_here = sass_runs_on(piece.image.arch, target.present.arch)
-    if path and runs_here and ptx_runs_on(path, target.gpu.arch):
+    if path and ptx_runs_on(path, target.gpu.arch):
         return Module(arch=path, via="retargeted", running=piece, toolkits=_toolkits(piece))
     return None
 
@@ -148,7 +155,9 @@ def _choice(pieces: Sequence[Piece], target: Target) -> Piece | Module:
     return next(piece for piece in pieces if (piece.image.kind, piece.image.arch) == wanted)
 
 
-def _carried(own: Piece, pieces: Sequence[Piece], target: Target, linking: bool) -> Module:
+def _carried(
+    own: Piece, pieces: Sequence[Piece], target: Target, kept: Kept, linking: bool
+) -> Module:
     """`own` itself if it runs here, or else the same code path in another form."""
     gpu = target.present
     assert gpu is not None
@@ -173,11 +182,11 @@ def _carried(own: Piece, pieces: Sequence[Piece], target: Target, linking: bool)
     if not (target.is_present or (twin := first("sass", sass_runs_on)) is None):
         return by(twin, "retargeted")
     ptx = first("ptx", ptx_runs_on)
-    if own.image.kind == "sass" and not ptx:
-        if text := kept.ptx_of(own.cubin):
-            ptx = Piece(ptx_image(text.decode("latin-1")), text)
-        elif linked := kept.twin_of(own.cubin, gpu.arch):
-            return by(Piece(Image("sass", gpu.arch), linked), "retargeted")
+    is_kept = own.image.kind == "sass" and not ptx
+    if is_kept and not linking and (made := kept.twin_of(own.cubin, gpu.arch)):
+        return by(pieces_of(made)[0], "retargeted")
+    if is_kept and (text := kept.ptx_of(own.cubin)):
+        ptx = Piece(ptx_image(text.decode("latin-1")), text)
     if ptx is None or not ptx_runs_on(ptx.image.arch, gpu.arch):
         why = f"{target} would load {own.image}, which {gpu} can't run"
         return Module(own=own, shortfall=f"{why}, and there is no PTX of the same code path")
@@ -187,6 +196,8 @@ def _carried(own: Piece, pieces: Sequence[Piece], target: Target, linking: bool)
     if isinstance(cubin, str):
         why = f"its {ptx.image} is newer than the driver (CUDA {gpu.driver})"
         return Module(own=own, shortfall=f"{why}, and {cubin}")
+    if is_kept and not linking:
+        kept.keep_twin(own.cubin, cubin.data, gpu.arch)
     return by(cubin, "retargeted")
 
 

@@ -15,8 +15,8 @@ from .._binary.cubin import Cubin
 from .._binary.demangle import demangle
 from .._binary.window import Unreadable, of_bytes
 from .._cuda.occupancy import Footprint
-from . import kept
 from .images import NO_BINARY, Module, module_for
+from .kept import Kept
 from .target import Target
 from .trace import Launched, Trace
 from .wire import Answer, Question
@@ -51,8 +51,8 @@ class LoadedKernel:
 class Loads:
     """Each public method answers the verb of its name."""
 
-    def __init__(self, target: Target, trace: Trace) -> None:
-        self._target, self._trace = target, trace
+    def __init__(self, target: Target, kept: Kept, trace: Trace) -> None:
+        self._target, self._kept, self._trace = target, kept, trace
         self._modules: dict[int, Module] = {}
         self._numbers = itertools.count(1)
         self.kernels: dict[int, LoadedKernel] = {}
@@ -65,7 +65,7 @@ class Loads:
 
     def load(self, question: Question, *, linking: bool = False) -> Answer:
         try:
-            module = module_for(question.parts, self._target, linking=linking)
+            module = module_for(question.parts, self._target, self._kept, linking=linking)
         except (Unreadable, InputError):
             return Answer()  # The driver will judge it; if it runs, that is an escape.
         number = next(self._numbers)
@@ -94,7 +94,7 @@ class Loads:
     def linked(self, question: Question) -> Answer:
         module = self._modules.get(question.numbers[0])
         if module and module.arch and not self._target.is_present:
-            kept.keep_linked(Cubin(of_bytes(question.parts[0])), module.arch)
+            self._kept.keep_linked(Cubin(of_bytes(question.parts[0])), module.arch)
         return Answer()
 
     def unloaded(self, question: Question) -> Answer:

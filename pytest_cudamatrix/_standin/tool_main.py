@@ -17,7 +17,7 @@ VARIABLE = "_CUDAMATRIX_CELL"
 
 def main(argv: list[str]) -> int:
     sys.path.append(os.path.dirname(__file__))
-    ask = importlib.import_module("wire").ask
+    wire = importlib.import_module("wire")
     os.environ["_CUDAMATRIX_IN_TOOL"] = "1"
     # Its host steps have temporary files for sources, which no cache will see again.
     os.environ["CCACHE_DISABLE"] = "1"
@@ -28,8 +28,8 @@ def main(argv: list[str]) -> int:
         "number": os.urandom(8).hex(),
     }
     try:
-        folder = os.environ[VARIABLE]
-        plan = ask(folder, "plan", json.dumps(call).encode())
+        ask = wire.Line(os.environ[VARIABLE]).ask
+        plan = ask("plan", json.dumps(call).encode())
         *attempts, last = json.loads(plan.data)
     except (KeyError, OSError, ValueError):
         os.execv(argv[0], argv)
@@ -43,7 +43,7 @@ def main(argv: list[str]) -> int:
     status, said = done.returncode, done.stderr or b""
     status = 128 - status if status < 0 else status
     try:
-        answer = ask(folder, "finished", json.dumps({**call, "status": status}).encode(), said)
+        answer = ask("finished", json.dumps({**call, "status": status}).encode(), said)
         status, said = status or answer.value, answer.data if answer.detail else said
     except OSError as error:
         said += f"cudamatrix: the cell has ended: {error}\n".encode()

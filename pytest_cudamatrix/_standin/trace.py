@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
 from .._base.diagnosis import Diagnosis
 from .._base.status import Via
@@ -58,8 +58,8 @@ class Trace:
         """What has been seen since the last time. Other threads may be adding to it."""
         taken = Trace(reached=self.reached)
         self.reached = False
-        for name in (each.name for each in fields(self) if each.name != "reached"):
-            seen = getattr(self, name)
-            setattr(taken, name, first := seen[:])
-            del seen[: len(first)]
+        for name, seen in vars(self).items():
+            if seen and name != "reached":
+                setattr(taken, name, first := seen[:])
+                del seen[: len(first)]
         return taken

@@ -6,6 +6,7 @@ Every start of the stand-in nvcc imports this, so it stays light.
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import socket
 import struct
@@ -40,15 +41,26 @@ def address_in(folder: str | os.PathLike[str]) -> Iterator[str]:
         os.close(descriptor)
 
 
-def ask(folder: str | os.PathLike[str], verb: str, *parts: bytes) -> Answer:
-    """Raises OSError if the environment has ended."""
-    with socket.socket(socket.AF_UNIX) as peer, address_in(folder) as address:
-        peer.connect(address)
+def receive(stream: io.BufferedIOBase, size: int) -> bytes:
+    if len(data := stream.read(size)) < size:
+        raise ConnectionError("the other side has ended")
+    return data
+
+
+class Line:
+    """A connection, for one question after another. Raises OSError if the environment has ended."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        with socket.socket(socket.AF_UNIX) as peer, address_in(folder) as address:
+            peer.connect(address)
+            self._stream = peer.makefile("rwb")
+
+    def ask(self, verb: str, *parts: bytes) -> Answer:
         sized = b"".join(SIZE.pack(len(part)) + part for part in parts)
-        peer.sendall(HEAD.pack(verb.encode(), *[0] * 13, len(parts)) + sized)
-        with peer.makefile("rb") as stream:
-            reply = stream.read()
-    if len(reply) < REPLY.size:
-        raise ConnectionError("no answer")
-    value, detail, _ = REPLY.unpack_from(reply)
-    return Answer(value, detail, reply[REPLY.size :])
+        self._stream.write(HEAD.pack(verb.encode(), *[0] * 13, len(parts)) + sized)
+        self._stream.flush()
+        value, detail, size = REPLY.unpack(receive(self._stream, REPLY.size))
+        return Answer(value, detail, receive(self._stream, size))
+
+    def close(self) -> None:
+        self._stream.close()

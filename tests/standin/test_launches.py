@@ -255,3 +255,27 @@ CHILDREN = {
 def test_a_childs_refusal_fails_the_cell(run_as, how):
     ended = run_as("T4", f"f = kernel(IMAGE); say(plain(f))\nif True:\n {CHILDREN[how]}")
     assert (ended.said, ended.exit_status, ended.verdict) == ([0, 912], 0, "feature-needs-arch")
+
+
+def test_a_parent_and_its_fork_get_each_their_own_answers(run_as):
+    script = """
+        f = kernel(IMAGE, "heavy")
+        plain(f)
+        is_parent = os.fork()
+        first = 1 if is_parent else 800
+        say(sorted({plain(f, block=first + n) for n in range(200)}))
+        os.wait() if is_parent else os._exit(0)
+    """
+    assert sorted(run_as("T4", script).said) == [[0], [701]]
+
+
+def test_a_program_may_close_every_descriptor_and_use_the_numbers_again(run_as, tmp_path):
+    script = """
+        f = kernel(IMAGE, "heavy")
+        os.closerange(3, 64)
+        files = [os.open(OWN, os.O_WRONLY | os.O_CREAT | os.O_APPEND) for _ in range(3, 64)]
+        say(plain(f, block=1024))
+        for file in files: os.write(file, b".")
+    """
+    assert run_as("T4", script, OWN=str(tmp_path / "own")).said == [701]
+    assert (tmp_path / "own").read_text() == "." * 61

@@ -140,6 +140,20 @@ def test_each_toolkits_nvrtc_makes_a_cubin_that_runs(run_as, fake_gpu, toolkits,
         assert fake_gpu.take_launches() == [f"{new_name} {image}"]
 
 
+def test_ptx_that_is_too_new_for_the_driver_is_assembled_once(
+    fake_gpu, run_command, by_version, monkeypatch, tmp_path, new_name
+):
+    toolkit = by_version("newer than the fake driver", lambda version: version > (13, 0))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "k.cu").write_text(PROBE.replace("probe", new_name))
+    run_command("T4", "nvcc", "-cubin", "-arch=sm_75", "k.cu", toolkit=toolkit)
+    for _ in range(2):
+        ran = run_command("T4", *client(f"plain(kernel('k.cubin', {new_name!r}))"), toolkit=toolkit)
+        assert (ran.verdict, ran.paths) == ("retargeted", ["75"])
+        assert fake_gpu.take_launches() == [f"{new_name} sass 90"]
+        monkeypatch.setattr("pytest_cudamatrix._standin.images._assembled", None)
+
+
 def test_compiling_with_nvrtc_excuses_no_failure(fake_gpu, run_command, toolkits, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     script = """

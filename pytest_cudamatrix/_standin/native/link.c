@@ -3,10 +3,12 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -49,14 +51,52 @@ static int connected(void) {
         peer = -1;
     }
     close(directory);
-    return peer;
+    /* It stays open, and so must not pass for a standard stream that the program has closed. */
+    int moved = peer >= 0 ? fcntl(peer, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
+    if (peer >= 0) close(peer);
+    return moved;
 }
 
-static void send_all(int peer, struct bytes part) {
-    for (size_t done = 0; done < part.size;) {
-        ssize_t sent = send(peer, (const char *)part.data + done, part.size - done, MSG_NOSIGNAL);
+/* A connection serves one question after another. This one is free for the next. */
+static struct line {
+    int peer;
+    pid_t owner;
+    struct stat identity;
+} *spare;
+
+/* The program may have closed the descriptor, and opened a file of its own in its place. */
+static int is_intact(const struct line *line) {
+    struct stat now;
+    return !fstat(line->peer, &now) && now.st_dev == line->identity.st_dev &&
+           now.st_ino == line->identity.st_ino;
+}
+
+static void hang_up(struct line *line) {
+    if (line && is_intact(line)) close(line->peer);
+    free(line);
+}
+
+static struct line *free_line(void) {
+    struct line *line = __atomic_exchange_n(&spare, NULL, __ATOMIC_ACQ_REL);
+    if (line && line->owner == getpid() && is_intact(line)) return line;
+    hang_up(line);
+    if (!(line = calloc(1, sizeof *line))) return NULL;
+    line->owner = getpid();
+    line->peer = connected();
+    if (line->peer >= 0 && !fstat(line->peer, &line->identity)) return line;
+    free(line);
+    return NULL;
+}
+
+/* In one piece where that fits, so that the server wakes once. */
+static void send_all(int peer, struct iovec *parts, size_t count) {
+    while (count) {
+        struct msghdr message = {.msg_iov = parts, .msg_iovlen = count < IOV_MAX ? count : IOV_MAX};
+        ssize_t sent = sendmsg(peer, &message, MSG_NOSIGNAL);
         if (sent < 0 && errno != EINTR) return;
-        if (sent > 0) done += (size_t)sent;
+        size_t left = sent > 0 ? (size_t)sent : 0;
+        for (; count && left >= parts->iov_len; parts++, count--) left -= parts->iov_len;
+        if (count) *parts = (struct iovec){(char *)parts->iov_base + left, parts->iov_len - left};
     }
 }
 
@@ -71,8 +111,9 @@ static int receive_all(int peer, void *into, size_t size) {
 
 struct answer ask(const struct question *question, const struct bytes *parts, size_t count) {
     struct answer answer = {0};
-    int before = errno, peer = connected();
-    if (peer >= 0) {
+    int before = errno;
+    struct line *line = free_line();
+    if (line) {
         struct {
             char verb[16];
             int64_t numbers[NUMBERS];
@@ -80,20 +121,25 @@ struct answer ask(const struct question *question, const struct bytes *parts, si
         } head = {.count = count};
         snprintf(head.verb, sizeof head.verb, "%s", question->verb);
         memcpy(head.numbers, question->numbers, sizeof head.numbers);
-        send_all(peer, (struct bytes){&head, sizeof head});
+        uint64_t sizes[count + 1];
+        struct iovec pieces[2 * count + 1];
+        pieces[0] = (struct iovec){&head, sizeof head};
         for (size_t i = 0; i < count; i++) {
-            uint64_t size = parts[i].size;
-            send_all(peer, (struct bytes){&size, sizeof size});
-            send_all(peer, parts[i]);
+            sizes[i] = parts[i].size;
+            pieces[2 * i + 1] = (struct iovec){&sizes[i], sizeof *sizes};
+            pieces[2 * i + 2] = (struct iovec){(void *)parts[i].data, parts[i].size};
         }
+        send_all(line->peer, pieces, 2 * count + 1);
         int64_t reply[3];
         char *data = NULL;
-        if (receive_all(peer, reply, sizeof reply) && (data = calloc((size_t)reply[2] + 1, 1)) &&
-            receive_all(peer, data, (size_t)reply[2]))
+        if (receive_all(line->peer, reply, sizeof reply) &&
+            (data = calloc((size_t)reply[2] + 1, 1)) &&
+            receive_all(line->peer, data, (size_t)reply[2])) {
             answer = (struct answer){reply[0], reply[1], data, (size_t)reply[2]};
-        else
+            line = __atomic_exchange_n(&spare, line, __ATOMIC_ACQ_REL);
+        } else
             free(data);
-        close(peer);
+        hang_up(line);
     }
     errno = before;
     return answer;
