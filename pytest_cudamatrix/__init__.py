@@ -2,6 +2,8 @@
 
 The public names are those in `__all__` and in `pytest_cudamatrix.strategies`. They are imported on
 first use, since pytest imports this package for every suite.
+
+A suite's workers import it before pytest starts, and it holds no tests: PYTEST_DONT_REWRITE
 """
 
 from __future__ import annotations

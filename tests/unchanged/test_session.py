@@ -123,6 +123,37 @@ def test_a_crash_costs_one_test_and_few_processes_live_at_once(plain, tmp_path):
     assert (failed, len(outcome.cells), outcome.ret) == (["test_it[3-t4]"], 80, 1)
 
 
+def test_a_cell_ends_as_pytest_does_before_the_next_begins(plain, tmp_path):
+    suite = plain("def test_it(): assert plain(TILE) == 0")
+    suite.write(
+        "conftest.py",
+        f"""
+import atexit, os, time
+
+def say(word):
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        with open({str(tmp_path / "said")!r}, "a") as file:
+            print(word, file=file)
+
+say("begun")
+atexit.register(lambda: (time.sleep(0.5), say("exited")))
+def pytest_unconfigure(): say("unconfigured")
+""",
+    )
+    assert run(suite, "-W", "error").ret == 0
+    assert (tmp_path / "said").read_text().split() == ["begun", "unconfigured", "exited"] * 2
+
+
+def test_any_value_can_be_recorded(plain):
+    suite = plain("""
+        from fractions import Fraction
+        def test_it(record_property): record_property("share", Fraction(1, 3))
+    """)
+    assert run(suite, "--junit-xml=j.xml", "-o", "junit_family=xunit1", archs="T4").ret == 0
+    properties = ElementTree.parse(suite.path / "j.xml").iter("property")
+    assert {"name": "share", "value": "1/3"} in [each.attrib for each in properties]
+
+
 def test_a_file_that_fails_to_import_fails_its_cell(plain):
     plain("def test_fine(): pass", "test_other.py")
     outcome = run(plain("assert MAJOR > 7\ndef test_it(): pass"))

@@ -7,7 +7,6 @@ its place. The events are those of `xdist.remote`.
 from __future__ import annotations
 
 import contextlib
-import json
 import queue
 import time
 from collections.abc import Sequence
@@ -15,7 +14,6 @@ from functools import partial
 from typing import Any
 
 import pytest
-from xdist.workermanage import NodeManager
 
 from ..._cuda.plain_data import to_data
 from ..._project.model import Project, StepResult
@@ -26,11 +24,13 @@ from ..outcome import OUTPUT
 from ..project.items import QUIET_SECONDS, project_cells, show_progress
 from ..run_config import RunConfig
 from .arguments import Arguments
+from .crew import Crew, Event
 from .dealing import Group, next_group
-from .judging import POISONED, ROW
+from .events import receive_packed
+from .judging import POISONED
 from .rows import Rows
 from .selection import CHANNEL
-from .workers import Worker, gateway_spec
+from .workers import Worker
 
 
 class SuitePlugin:
@@ -39,16 +39,15 @@ class SuitePlugin:
     ) -> None:
         self._config, self._run, self._runner = config, run, runner
         self._package = next((each for each in projects if each.kind == "package"), None)
-        self._limit = max(len(config.getoption("tx") or ()), 1)
-        self._nodes = NodeManager(config, ["popen"] * self._limit)
-        self._nodes.testrunuid = runner.run
+        self._events: queue.Queue[Event] = queue.Queue()
+        self._crew = Crew(config, runner.runtime, runner.run, self._events.put)
+        # The last worker ends while the report is written.
+        config.add_cleanup(self._crew.close)
+        self._workers = self._crew.working
         self._arguments = Arguments(config, run, projects)
         specs = run.matrix.suite_specs(run.settings.per)
         self._cells = [Group(spec) for spec in specs if self._arguments.of_cell(spec)]
         self._outside = Group(None, is_ready=False)
-        self._workers: dict[Any, Worker] = {}
-        self._starting: Worker | None = None
-        self._events: queue.Queue[tuple[str, dict[str, Any]]] = queue.Queue()
         self._rows, self._told = Rows(), set[str]()
         if reporter := config.pluginmanager.get_plugin("terminaldistreporter"):
             config.pluginmanager.unregister(reporter)
@@ -63,8 +62,9 @@ class SuitePlugin:
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure_node(self, node: Any) -> None:
-        assert self._starting is not None
-        spec = self._starting.group.spec
+        assert self._crew.starting is not None
+        spec = self._crew.starting.group.spec
+        receive_packed(node)
         node.workerinput[ASSIGNMENT] = to_data(self._arguments.assignment(spec))
         if spec:
             channel = node.workerinput[CHANNEL] = node.gateway.newchannel()
@@ -80,7 +80,7 @@ class SuitePlugin:
             try:
                 name, details = self._events.get(timeout=QUIET_SECONDS)
             except queue.Empty:
-                if not self._workers:
+                if self._package and not self._workers:
                     seconds = time.monotonic() - started
                     show_progress(self._config, f"building the package, {seconds:.0f} s")
             else:
@@ -96,9 +96,7 @@ class SuitePlugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
         self._runner.close()
-        for worker in self._workers.values():
-            worker.resources.close()
-        self._nodes.teardown_nodes()
+        self._crew.stop()
         self._config.stash[OUTPUT] = self._rows.output
 
     @property
@@ -145,18 +143,14 @@ class SuitePlugin:
             for node in self._workers:
                 node.shutdown()
             return bool(self._workers)
-        while len(self._workers) < self._limit and (group := next_group(groups)):
-            self._start(group)
+        while self._crew.has_room and (group := next_group(groups)):
+            self._crew.start(group)
+        if all(worker.places is not None for worker in self._workers.values()):
+            self._crew.prepare(group for group in groups if group.is_waiting)
         return not all(group.is_done for group in groups)
 
-    def _start(self, group: Group) -> None:
-        worker = self._starting = Worker(group)
-        spec, watching = worker.resources.enter_context(gateway_spec(group, self._runner.runtime))
-        self._nodes.group.allocate_id(spec)
-        node = self._nodes.setup_node(spec, self._events.put)
-        self._workers[node] = worker
-        group.workers += 1
-        worker.resources.enter_context(watching(node.gateway._rinfo().pid))
+    def _on_left(self, worker: Worker) -> None:
+        self._crew.see_off(worker)
 
     def _on_workerready(self, node: Any, workerinfo: dict[str, Any]) -> None:
         node.workerinfo = {**workerinfo, "id": node.gateway.id, "spec": node.gateway.spec}
@@ -193,7 +187,7 @@ class SuitePlugin:
         if worker.places is None or node.shutting_down or self._is_stopping:
             return
         if len(worker.held) < 2:
-            dealt = worker.group.deal(self._limit, sparingly=bool(self._config.option.maxfail))
+            dealt = worker.group.deal(self._crew.limit, sparingly=bool(self._config.option.maxfail))
             for nodeid in (nodeid for nodeid in dealt if nodeid not in worker.places):
                 self._fail(node, nodeid, "another process of the cell did not collect this test")
             known = [nodeid for nodeid in dealt if nodeid in worker.places]
@@ -211,8 +205,6 @@ class SuitePlugin:
         extras = vars(rep)
         if plan := extras.pop("cudamatrix_plan", None):
             self._rows.take_plan(plan)
-        if row := extras.pop(ROW, None):
-            extras["cudamatrix_cell"] = json.loads(row)
         if extras.pop(POISONED, False):
             self._workers[node].is_poisoned = True
             node.shutdown()
@@ -250,16 +242,15 @@ class SuitePlugin:
         self._on_errordown(node, None)
 
     def _on_errordown(self, node: Any, error: object) -> None:
-        worker = self._workers.pop(node, None)
+        worker = self._workers.get(node)
         if worker is None:
             return
         # After a fault even its end may fail, which costs nothing more.
         self._config.hook.pytest_testnodedown(
             node=node, error=None if worker.is_poisoned else error
         )
-        worker.resources.close()
+        self._crew.dismiss(node, at_once=worker.is_poisoned or error is not None)
         group = worker.group
-        group.workers -= 1
         if worker.running:
             worker.held.pop(worker.running, None)
             self._fail(node, worker.running, "the process crashed while it ran this test")

@@ -31,6 +31,11 @@ class Group:
     def is_done(self) -> bool:
         return self.ids is not None and not (self.pending or self.workers)
 
+    @property
+    def is_waiting(self) -> bool:
+        """For its first worker."""
+        return self.is_ready and self.ids is None and not self.workers
+
     def give_up(self) -> None:
         self.ids = self.ids or []
         self.pending.clear()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import json
 import os
 import re
 import shlex
@@ -34,7 +33,7 @@ from ..internals import drop_kept_failure, kept_failure
 from ..outcome import OUTCOME, CellOutcome
 from .ids import split_cell
 
-POISONED, ROW = "cudamatrix_poisoned", "cudamatrix_row"
+POISONED = "cudamatrix_poisoned"
 
 _NO_GPU = ("no-device", "driver-too-old", "library-not-found", "driver-stub")
 _EXPECTS_ERRORS = re.compile(r"[rR]aises|\bexcept\b")
@@ -89,6 +88,7 @@ class CellPlugin:
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         getattr(session.config, "workeroutput", {})["cudamatrix"]["plan"]["cells"] = []
+        self._boundary.close()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self) -> bool | None:
@@ -120,10 +120,7 @@ class CellPlugin:
             except Stop:
                 call.excinfo = pytest.ExceptionInfo.from_current()
         report = yield
-        # The controller has the plan from the ids. As text, a row crosses several times faster.
-        vars(report).pop("cudamatrix_plan", None)
-        if row := vars(report).pop("cudamatrix_cell", None):
-            vars(report)[ROW] = json.dumps(row)
+        vars(report).pop("cudamatrix_plan", None)  # The controller has it from the ids.
         found = outcome and outcome.failure
         is_shown = call.excinfo and isinstance(call.excinfo.value, LaunchError)
         add_section = getattr(report.longrepr, "addsection", None)

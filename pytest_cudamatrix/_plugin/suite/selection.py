@@ -12,6 +12,7 @@ import pytest
 from ..._matrix.cell_spec import CellSpec
 from ..internals import rename, silence_terminal
 from ..marks import cell_mark, is_admitted, spec_of
+from .events import send_packed
 from .ids import with_cell
 
 CHANNEL = "cudamatrix_others"
@@ -42,6 +43,7 @@ class SelectionPlugin:
         self._files = {config.rootpath / file for file in assignment.files}
         self._folders = {folder for file in self._files for folder in file.parents}
         config.args[:] = assignment.args
+        send_packed(config)
         if config.getoption("capture") == "no":
             # A worker's standard output leads nowhere, and its own report is to stay unseen.
             silence_terminal(config)

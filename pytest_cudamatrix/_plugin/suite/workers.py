@@ -1,4 +1,4 @@
-"""Starting one of xdist's workers inside a cell."""
+"""xdist's workers as processes inside cells: their start, and their end."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import contextlib
 import os
 import shlex
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import execnet
@@ -23,22 +23,73 @@ from .dealing import Group
 
 Watching = Callable[[int], contextlib.AbstractContextManager[object]]
 
+# As long as xdist gives a worker to end.
+_EXIT_SECONDS = 10
+# None of the project's code, and nothing that reaches for a GPU.
+_IMPORTS = f"import {__package__.rpartition('.')[0]}.activate, {__package__}.judging"
 
-@dataclass
+
 class Worker:
-    group: Group
-    resources: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
-    # The place of each test in its own collection.
-    places: dict[str, int] | None = None
-    # The tests that it was given and has not ended, and the one that it has begun.
-    held: dict[str, None] = field(default_factory=dict)
-    running: str = ""
-    has_ended_a_test: bool = False
-    is_poisoned: bool = False
+    """A process in a cell. It makes its imports, and then waits for xdist to set it up."""
+
+    def __init__(self, group: Group, runtime: Runtime, name: str) -> None:
+        self.group = group
+        # The place of each test in its own collection.
+        self.places: dict[str, int] | None = None
+        # The tests that it was given and has not ended, and the one that it has begun.
+        self.held: dict[str, None] = {}
+        self.running = ""
+        self.has_ended_a_test = self.is_poisoned = False
+        self._gateways, self._leaving = _OneGateway(), threading.Lock()
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._terminate)
+            self._spec, watching = stack.enter_context(_gateway_spec(group, runtime))
+            self._spec.id = name
+            gateway = self._gateways.makegateway(self._spec)
+            stack.enter_context(watching(gateway._rinfo().pid))
+            self._imports = gateway.remote_exec(_IMPORTS)
+            self._resources = stack.pop_all()
+
+    def set_up(self, nodes: Any, put: Callable[[Any], None]) -> Any:
+        """The node, from xdist's `NodeManager`."""
+        with contextlib.suppress(execnet.RemoteError):  # pytest will meet it again.
+            self._imports.waitclose()
+        nodes.group = self._gateways
+        return nodes.setup_node(self._spec, put)
+
+    def leave(self, then: Callable[[], object]) -> None:
+        """Let it unconfigure its plugins and run its exit handlers, as pytest does."""
+        self._leaving.acquire()
+
+        def wait() -> None:
+            try:
+                self._terminate()
+            finally:
+                self._leaving.release()
+                then()
+
+        threading.Thread(target=wait, daemon=True).start()
+
+    def close(self) -> None:
+        """Unless it is leaving, this kills it. All that it started goes too."""
+        with self._leaving:
+            self._resources.close()
+
+    def _terminate(self) -> None:
+        self._gateways.terminate(_EXIT_SECONDS)
+
+
+class _OneGateway(execnet.Group):
+    def __init__(self) -> None:
+        super().__init__(execmodel="main_thread_only")
+
+    def makegateway(self, spec: Any = None) -> Any:
+        """xdist asks for it when it has been made already."""
+        return next(iter(self), None) or super().makegateway(spec)
 
 
 @contextlib.contextmanager
-def gateway_spec(group: Group, runtime: Runtime) -> Iterator[tuple[Any, Watching]]:
+def _gateway_spec(group: Group, runtime: Runtime) -> Iterator[tuple[Any, Watching]]:
     """The cell's stand-ins are served from this process, for as long as the context lasts."""
     with contextlib.ExitStack() as stack:
         made = Environment(dict(os.environ))
