@@ -9,8 +9,8 @@ from pathlib import Path
 
 from . import tool_main
 from .libraries import DRIVER_SONAME
+from .line import Line
 from .trace import Trace
-from .wire import Line
 
 # The errors after which a process can use its GPU no more, from cuda.h.
 _FAULTS = {
@@ -41,7 +41,7 @@ class Boundary:
         """All that was seen since the last time."""
         # Neither a fork, nor a question that a timeout has cut short, may share a line.
         line = self._lines.pop(os.getpid(), None) or Line(self._folder)
-        seen = line.ask("take").data
+        *_, seen = line.ask("take")
         self._lines[os.getpid()] = line
         if self._driver and seen:
             self._driver.cudamatrix_next_test()

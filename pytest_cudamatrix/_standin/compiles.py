@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import json
+import marshal
 import os
 import shutil
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class Invocation:
     cwd: str
     env: dict[str, str]
     # No other call in the cell has it.
-    number: str
+    name: str
     status: int = 0
 
 
@@ -51,7 +51,7 @@ class Compiles:
 
         The value says that the last one is to keep the caller's standard error.
         """
-        call = Invocation(**json.loads(question.parts[0]))
+        call = Invocation(**marshal.loads(question.parts[0]))
         line = self._fitted(call)
         lines = [[call.argv[0], *line.arguments, *[VERBOSE] * line.hides_usage]]
         if line.again and not (line.links_device_code or line.keeps_files):
@@ -59,11 +59,13 @@ class Compiles:
             lines[0] += ["-keep", f"-keep-dir={self._intermediates(call)}"]
         if line.twin:
             lines.insert(0, [*lines[0], gencode(line.twin[0], line.twin[1].sm)])
-        return Answer(line.is_interactive, data=json.dumps(lines).encode())
+        return Answer(
+            line.is_interactive, data=marshal.dumps([list(map(str, each)) for each in lines])
+        )
 
     def finished(self, question: Question) -> Answer:
         """The answer is whether the tool has failed, and what it is to say."""
-        call, said = Invocation(**json.loads(question.parts[0])), question.parts[1]
+        call, said = Invocation(**marshal.loads(question.parts[0])), question.parts[1]
         line, log = self._fitted(call), os.fsdecode(said)
         seen = Compile(
             (call.argv[0], *line.arguments),
@@ -132,7 +134,7 @@ class Compiles:
                 self._kept.keep_ptx(cubin, ptx)
 
     def _intermediates(self, call: Invocation) -> Path:
-        return self._folder / f"nvcc-{call.number}"
+        return self._folder / f"nvcc-{call.name}"
 
 
 def _made_again(call: Invocation, line: Fitted) -> bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,8 +33,8 @@ class Fitted:
     # For a lone cubin that can't run here: a line to be given an output. That is its PTX, or
     # for a device link the same link for the present GPU.
     again: tuple[str, ...] = ()
-    # The files that it links, by their full paths.
-    linked: tuple[str, ...] = ()
+    # The files that it links, but for the toolkit's own.
+    linked: tuple[Path, ...] = ()
     # It has its own use for nvcc's intermediate files.
     keeps_files: bool = False
     # By their full paths. A line that only preprocesses or links has none.
@@ -78,12 +79,21 @@ def fitted(
         sources=() if values.keys() & _NO_CODE else tuple(str(folder / name) for name in sources),
         is_relocatable=bool(values.keys() & {"-dc", "-ewp"}) or values.get("-rdc") == "true",
         links_device_code="-dlink" in values or (not sources and "-dlto" in values),
-        linked=tuple(str(folder / name) for name in inputs if name not in sources),
+        linked=(*(folder / n for n in inputs if n not in sources), *_archives(options, folder)),
         keeps_files=any(o.name in _KEEPS for o in (*options, *split_options(ambient))),
         hides_usage=assembles and not tells,
         is_interactive=once,
         is_for_each_source="-o" not in values and bool(values.keys() & _SUFFIXES.keys()),
     )
+
+
+def _archives(options: Sequence[Option], folder: Path) -> list[Path]:
+    places, names = (
+        [item for o in options if o.name == name for item in (o.value or "").split(",")]
+        for name in ("-L", "-l")
+    )
+    files = (folder / place / f"lib{name}.a" for name in names for place in places)
+    return list(filter(os.path.isfile, files))
 
 
 def _unset(flags: Sequence[str], options: Sequence[Option]) -> list[str]:

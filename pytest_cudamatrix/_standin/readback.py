@@ -64,7 +64,8 @@ def _assembled(
     arch = verdict.arch if verdict.arch.suffix else target.arch.base
     ptxas = find_tool(toolkit, "ptxas") if arch in toolkit.archs else None
     argv = [str(ptxas), "-v", f"-arch={arch.sm}", *["-c"] * line.is_relocatable]
-    for ptx in _texts(output, Image("ptx", verdict.arch)) if ptxas else ():
+    texts = _texts(output, Image("ptx", verdict.arch)) if ptxas else []
+    for ptx in (text for text in texts if b";" in text):  # The others declare nothing.
         with scratch_folder() as folder:
             (folder / "in.ptx").write_bytes(ptx)
             done = process.run([*argv, "in.ptx", "-o", "out"], timeout=1800, cwd=folder)

@@ -13,7 +13,7 @@ from .images import Piece, pieces_of
 from .target import Target
 
 
-def twin_of(cubin: Cubin, relinked: bytes, inputs: Sequence[str], target: Target) -> Piece | None:
+def twin_of(cubin: Cubin, relinked: bytes, inputs: Sequence[Path], target: Target) -> Piece | None:
     """The second link, if it has the code of the first.
 
     nvlink only warns of an input that lacks the architecture, and names the oldest code path of
@@ -21,7 +21,7 @@ def twin_of(cubin: Cubin, relinked: bytes, inputs: Sequence[str], target: Target
     """
     (twin,) = pieces_of(relinked)
     is_whole = {kernel.name for kernel in cubin.kernels(described=False)} <= twin.kernels.keys()
-    return twin if is_whole and all(_keeps_its_path(Path(n), target) for n in inputs) else None
+    return twin if is_whole and all(_keeps_its_path(file, target) for file in inputs) else None
 
 
 def _keeps_its_path(file: Path, target: Target) -> bool:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import socket
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from .wire import HEAD, REPLY, SIZE, Answer, Question, address_in, receive
+from .line import ADDRESS, HEAD, REPLY, SIZE, receive
+from .wire import Answer, Question
 
 
 @contextlib.contextmanager
@@ -30,7 +32,7 @@ def serving(folder: Path, answer: Callable[[Question], Answer]) -> Iterator[None
                 thread = peers[peer] = threading.Thread(target=attend, args=(peer,), daemon=True)
                 thread.start()
 
-    with socket.socket(socket.AF_UNIX) as listener, address_in(folder) as address:
+    with socket.socket(socket.AF_UNIX) as listener, _address_in(folder) as address:
         listener.bind(address)
         listener.listen(socket.SOMAXCONN)
         (door := threading.Thread(target=admit, daemon=True)).start()
@@ -48,7 +50,17 @@ def serving(folder: Path, answer: Callable[[Question], Answer]) -> Iterator[None
                 thread.join()
 
 
+@contextlib.contextmanager
+def _address_in(folder: Path) -> Iterator[str]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield ADDRESS.format(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def _serve(peer: socket.socket, answer: Callable[[Question], Answer]) -> None:
+    peer.settimeout(None)  # A test may have set a default.
     with peer.makefile("rb") as stream:
         while True:
             verb, *numbers, count = HEAD.unpack(receive(stream, HEAD.size))

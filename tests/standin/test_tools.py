@@ -88,11 +88,16 @@ def test_a_lone_cubin_from_the_cell_runs_from_its_ptx(in_cell, fake_gpu, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("elsewhere", "verdict", "launches"),
-    [([], "retargeted", 1), (["sm_75", "sm_90"], "built", 0), (["sm_75"], "built", 0)],
+    ("elsewhere", "other", "verdict"),
+    [
+        ([], "probe.o", "retargeted"),
+        (["sm_75"], "probe.o", "built"),
+        (["sm_75", "sm_90"], "probe.o", "built"),
+        (["sm_75", "sm_90"], "-L. -lprobe", "built"),
+    ],
 )
 def test_a_device_link_to_a_cubin_runs_if_all_of_it_keeps_its_code_path(
-    in_cell, fake_gpu, fake_toolkit, tmp_path, new_name, elsewhere, verdict, launches
+    in_cell, fake_gpu, fake_toolkit, tmp_path, new_name, elsewhere, other, verdict
 ):
     (tmp_path / "k.cu").write_text(PROBE.replace("probe", new_name))
     script = f"nvcc {gencode('sm_75')[0]} -dc k.cu probe.cu"
@@ -100,7 +105,9 @@ def test_a_device_link_to_a_cubin_runs_if_all_of_it_keeps_its_code_path(
     if elsewhere:
         line = [fake_toolkit.nvcc, *gencode(*elsewhere), "-dc", "probe.cu"]
         subprocess.run(line, env=fake_toolkit.env, check=True)
-    in_cell("T4", "nvcc", "-arch=sm_75", "--cubin", "-dlink", "k.o", "probe.o", "-o", "k.cubin")
+        subprocess.run(["ar", "rc", "libprobe.a", "probe.o"], check=True)
+    assert not in_cell("T4", *f"nvcc -arch=sm_75 --cubin -dlink k.o {other} -o k.cubin".split()).ret
+    launches = verdict == "retargeted"
     ran = in_cell("T4", *client(f"plain(kernel('k.cubin', {new_name!r}))"))
     assert (ran.verdict, ran.paths) == (verdict, ["75"] * launches)
     assert fake_gpu.take_launches() == [f"{new_name} sass 90"] * launches

@@ -144,6 +144,31 @@ def pytest_unconfigure(): say("unconfigured")
     assert (tmp_path / "said").read_text().split() == ["begun", "unconfigured", "exited"] * 2
 
 
+def test_the_next_cells_process_stands_by_and_is_replaced_if_it_dies(plain):
+    suite = plain("""
+        import contextlib, signal, time
+
+        def standing_by():
+            for pid in set(filter(str.isdigit, os.listdir("/proc"))) - {str(os.getpid())}:
+                with contextlib.suppress(OSError):
+                    parent = read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[1]
+                    if int(parent) == os.getppid() and b"_CELL=" in read(f"/proc/{pid}/environ"):
+                        return int(pid)
+
+        def test_it():
+            deadline = time.monotonic() + 30
+            while MAJOR == 7 and not standing_by():
+                assert time.monotonic() < deadline
+                time.sleep(0.02)
+            if MAJOR == 7:
+                time.sleep(1)
+                assert b"libcuda.so" not in read(f"/proc/{standing_by()}/maps")
+                os.kill(standing_by(), signal.SIGKILL)
+            assert plain(TILE) == 0
+    """)
+    assert run(suite).of("status") == {"test_it[t4]": "jit", "test_it[sm90]": "native"}
+
+
 def test_any_value_can_be_recorded(plain):
     suite = plain("""
         from fractions import Fraction

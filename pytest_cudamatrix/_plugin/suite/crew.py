@@ -38,8 +38,11 @@ class Crew:
         return len(self.working) + len(self._leaving) < self.limit
 
     def start(self, group: Group) -> None:
-        worker = self.starting = self._stand_by(group)
-        self.working[worker.set_up(self._nodes, self._put)] = self._standing_by.pop(group)
+        if not self._stand_by(group).is_alive:
+            self._standing_by.pop(group).close()
+        self.starting = self._stand_by(group)
+        node = self.starting.set_up(self._nodes, self._put)
+        self.working[node] = self._standing_by.pop(group)
         group.workers += 1
 
     def prepare(self, groups: Iterable[Group]) -> None:

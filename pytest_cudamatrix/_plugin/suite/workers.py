@@ -50,6 +50,10 @@ class Worker:
             self._imports = gateway.remote_exec(_IMPORTS)
             self._resources = stack.pop_all()
 
+    @property
+    def is_alive(self) -> bool:
+        return bool(self._imports.gateway.hasreceiver())
+
     def set_up(self, nodes: Any, put: Callable[[Any], None]) -> Any:
         """The node, from xdist's `NodeManager`."""
         with contextlib.suppress(execnet.RemoteError):  # pytest will meet it again.

@@ -1,0 +1,50 @@
+"""The socket on which the stand-ins ask their questions. `native/link.c` asks them in C.
+
+Every start of the stand-in nvcc imports this, so it does without `socket` and `typing`, which take
+longer to import than Python takes to start.
+"""
+
+from __future__ import annotations
+
+import _socket
+import io
+import os
+import struct
+
+# A verb, its numbers, and how many parts follow, each after its size.
+HEAD, SIZE = struct.Struct("=16s13qQ"), struct.Struct("=Q")
+# A value, a detail, and the size of the data that follows.
+REPLY = struct.Struct("=3q")
+# By a descriptor of its folder, since a socket's path has to be short.
+ADDRESS = "/proc/self/fd/{}/socket"
+
+
+def receive(stream: io.BufferedIOBase, size: int) -> bytes:
+    if len(data := stream.read(size)) < size:
+        raise ConnectionError("the other side has ended")
+    return data
+
+
+class Line:
+    """A connection, for one question after another. Raises OSError if the environment has ended."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        descriptor = os.open(folder, os.O_RDONLY)
+        self._peer = _socket.socket(_socket.AF_UNIX)
+        self._peer.settimeout(None)  # A test may have set a default.
+        self._replies = open(self._peer.fileno(), "rb", closefd=False)  # noqa: SIM115
+        try:
+            self._peer.connect(ADDRESS.format(descriptor))
+        finally:
+            os.close(descriptor)
+
+    def ask(self, verb: str, *parts: bytes) -> tuple[int, int, bytes]:
+        """The fields of an `Answer`."""
+        sized = b"".join(SIZE.pack(len(part)) + part for part in parts)
+        self._peer.sendall(HEAD.pack(verb.encode(), *[0] * 13, len(parts)) + sized)
+        value, detail, size = REPLY.unpack(receive(self._replies, REPLY.size))
+        return value, detail, receive(self._replies, size)
+
+    def close(self) -> None:
+        self._replies.close()
+        self._peer.close()
