@@ -56,21 +56,23 @@ def environment(
     *,
     stands_in: bool = True,
     tools: Tools | None = None,
+    root: Path | None = None,
 ) -> Iterator[Environment]:
     """`driver` is the real one. Without `stands_in` there is only the toolkit and the GPU.
 
-    `tools` is for a build, and hears of every compiler that runs.
+    `tools` is for a build, and hears of every compiler that runs. `root` is a scratch folder
+    for it, where that had to be known ahead.
     """
     toolkit = target.toolkit
     if not stands_in:
         yield Environment(_variables(toolkit, target, extra))
         return
-    with scratch_folder() as root:
+    with contextlib.nullcontext(root) if root else scratch_folder() as root:
         fitted, folder = toolkit and with_stand_ins(toolkit), root / "lib64"
         kept = Kept()
         caches = cache_variables(kept.folder / _cell_name(target))
         made = Environment(_variables(fitted, target, {**caches, **extra}))
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         # CuPy takes the folder above NVRTC's for the toolkit.
         for name in ("bin", "include", "lib") if fitted and _is_here(fitted) else ():
             (root / name).symlink_to(Path(made.env["CUDA_HOME"], name))
@@ -160,6 +162,7 @@ def _link_libraries(
 
 def _preload(env: dict[str, str], folder: Path, library: Path) -> None:
     """It finds the socket beside the path by which it was loaded."""
+    (folder / library.name).unlink(missing_ok=True)
     (folder / library.name).symlink_to(library)
     put_first(env, "LD_PRELOAD", folder / library.name)
     # AddressSanitizer refuses to start unless it is the first library.

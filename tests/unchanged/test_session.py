@@ -169,6 +169,43 @@ def test_the_next_cells_process_stands_by_and_is_replaced_if_it_dies(plain):
     assert run(suite).of("status") == {"test_it[t4]": "jit", "test_it[sm90]": "native"}
 
 
+def test_the_first_worker_starts_ahead_and_serves_only_if_its_cell_is_the_same(plain, monkeypatch):
+    suite = plain("""
+        def test_it(request):
+            assert plain(TILE) == 0
+            ahead = str(os.getpid()) in open("children").read().split()
+            request.node.user_properties.append(("seen", (ahead, os.environ["CUDAARCHS"])))
+    """)
+    suite.write(
+        "conftest.py",
+        """
+import glob, os
+
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    with open("children", "w") as file:
+        print(*(os.path.basename(path) for path in glob.glob("/proc/[0-9]*")), file=file)
+
+def pytest_runtest_logreport(report):
+    if report.when == "call": print("seen", *report.user_properties[0][1])
+""",
+    )
+
+    monkeypatch.setenv("CUDAMATRIX_LOCK_DIR", str(suite.path / "locks"))
+
+    def seen(archs):
+        monkeypatch.setenv("CUDAMATRIX_ARCHS", archs)
+        outcome = run(suite, archs=None)
+        assert list(outcome.of("status").values()) == ["jit"]
+        return outcome.text.partition("seen ")[2].split()[:2]
+
+    assert seen("75") == ["False", "75"]
+    assert seen("75") == ["True", "75"]
+    assert seen("80") == ["False", "80"]
+    (hint,) = suite.cache.glob("probes/worker-*")
+    hint.write_text("[1, 2, 3]")
+    assert seen("80") == ["False", "80"]
+
+
 def test_any_value_can_be_recorded(plain):
     suite = plain("""
         from fractions import Fraction

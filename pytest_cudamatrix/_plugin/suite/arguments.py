@@ -20,7 +20,8 @@ class Arguments:
         settings = run.settings
         self._config = config
         self._cells = [spec.id for spec in run.matrix.suite_specs(settings.per)]
-        added = (settings.reference, settings.sources, settings.compile_commands, projects)
+        whole = [project for project in projects if project.kind != "package"]
+        added = (settings.reference, settings.sources, settings.compile_commands, whole)
         self._options_add = any(added)
         self._project_files = {str(file_of(project)) for project in projects}
         # The ids of the tests that take a CUDA fixture, as the cells' workers have met them.
@@ -35,6 +36,7 @@ class Arguments:
 
     @property
     def has_others(self) -> bool:
+        """Tests outside the cells, a package's builds aside."""
         return bool(self.others or self._options_add)
 
     def of_cell(self, spec: CellSpec) -> list[str]:

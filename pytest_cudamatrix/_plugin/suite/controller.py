@@ -135,15 +135,15 @@ class SuitePlugin:
     def _fill(self) -> bool:
         """Start workers while there is room. False once all is done."""
         if not self._outside.is_ready and all(group.ids is not None for group in self._cells):
-            self._outside.is_ready = True
-            if not self._arguments.has_others:
+            self._outside.is_ready, self._outside.uses_gpu = True, self._arguments.has_others
+            if not (self._arguments.has_others or self._package):
                 self._outside.give_up()
         groups = [*self._cells, self._outside]
         if self._is_stopping:
             for node in self._workers:
                 node.shutdown()
             return bool(self._workers)
-        while self._crew.has_room and (group := next_group(groups)):
+        while (group := next_group(groups)) and self._crew.has_room_for(group):
             self._crew.start(group)
         if all(worker.places is not None for worker in self._workers.values()):
             self._crew.prepare(group for group in groups if group.is_waiting)

@@ -11,6 +11,7 @@ from xdist.workermanage import NodeManager
 
 from ..._cell.runtime import Runtime
 from .dealing import Group
+from .forerunner import FIRST_NAME, FORERUNNER
 from .workers import Worker
 
 Event = tuple[str, dict[str, Any]]
@@ -30,18 +31,18 @@ class Crew:
         self._standing_by: dict[Group, Worker] = {}
         self._leaving: list[Worker] = []
         self._runtime, self._put, self._numbers = runtime, put, itertools.count()
+        self._forerunner = config.stash.get(FORERUNNER, None)
         self._nodes = NodeManager(config, ["popen"] * self.limit)
         self._nodes.testrunuid = run
 
-    @property
-    def has_room(self) -> bool:
-        return len(self.working) + len(self._leaving) < self.limit
+    def has_room_for(self, group: Group) -> bool:
+        return len(self.working) + len(self._leaving) * group.uses_gpu < self.limit
 
     def start(self, group: Group) -> None:
-        if not self._stand_by(group).is_alive:
+        if not self._stand_by(group).gateway.is_alive:
             self._standing_by.pop(group).close()
         self.starting = self._stand_by(group)
-        node = self.starting.set_up(self._nodes, self._put)
+        node = self.starting.gateway.set_up(self._nodes, self._put)
         self.working[node] = self._standing_by.pop(group)
         group.workers += 1
 
@@ -77,5 +78,7 @@ class Crew:
 
     def _stand_by(self, group: Group) -> Worker:
         if group not in self._standing_by:
-            self._standing_by[group] = Worker(group, self._runtime, f"gw{next(self._numbers)}")
+            name = f"gw{next(self._numbers)}"
+            forerunner = self._forerunner if name == FIRST_NAME else None
+            self._standing_by[group] = Worker(group, self._runtime, name, forerunner)
         return self._standing_by[group]

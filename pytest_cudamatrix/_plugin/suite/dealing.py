@@ -19,6 +19,8 @@ class Group:
 
     spec: CellSpec | None
     is_ready: bool = True
+    # Not so where it only reports the builds of a package.
+    uses_gpu: bool = True
     # Where its package is, once that is built.
     site: str = ""
     # None until a worker has collected them.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.machinery
 import os
 import sys
@@ -21,6 +22,11 @@ def around_conftests(config: pytest.Config, args: list[str]) -> Generator[None]:
         # So that plugins such as pytest-cov expect workers.
         known.numprocesses = 1
         args.insert(args.index("--") if "--" in args else len(args), "--numprocesses=1")
+    if is_controller and config.pluginmanager.has_plugin("xdist"):
+        from .forerunner import FORERUNNER, Forerunner
+
+        with contextlib.suppress(OSError):  # The run will meet it again.
+            config.stash[FORERUNNER] = Forerunner(config)
     if site:
         _put_first(site)
     try:

@@ -1,16 +1,12 @@
-"""xdist's workers as processes inside cells: their start, and their end."""
+"""One of xdist's workers inside a cell, from its start to its end."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import shlex
-import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
-
-import execnet
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from ..._cell.runtime import Runtime
 from ..._gpu.lock import gpu_lock
@@ -20,19 +16,14 @@ from ..._standin import tool_main
 from ..._standin.environment import Environment, environment, put_first
 from ..options import SITE
 from .dealing import Group
-
-Watching = Callable[[int], contextlib.AbstractContextManager[object]]
-
-# As long as xdist gives a worker to end.
-_EXIT_SECONDS = 10
-# None of the project's code, and nothing that reaches for a GPU.
-_IMPORTS = f"import {__package__.rpartition('.')[0]}.activate, {__package__}.judging"
+from .forerunner import Forerunner
+from .gateway import Gateway
 
 
 class Worker:
-    """A process in a cell. It makes its imports, and then waits for xdist to set it up."""
-
-    def __init__(self, group: Group, runtime: Runtime, name: str) -> None:
+    def __init__(
+        self, group: Group, runtime: Runtime, name: str, forerunner: Forerunner | None
+    ) -> None:
         self.group = group
         # The place of each test in its own collection.
         self.places: dict[str, int] | None = None
@@ -40,60 +31,36 @@ class Worker:
         self.held: dict[str, None] = {}
         self.running = ""
         self.has_ended_a_test = self.is_poisoned = False
-        self._gateways, self._leaving = _OneGateway(), threading.Lock()
+        self._leaving: threading.Thread | None = None
         with contextlib.ExitStack() as stack:
-            stack.callback(self._terminate)
-            self._spec, watching = stack.enter_context(_gateway_spec(group, runtime))
-            self._spec.id = name
-            gateway = self._gateways.makegateway(self._spec)
-            stack.enter_context(watching(gateway._rinfo().pid))
-            self._imports = gateway.remote_exec(_IMPORTS)
+            folder = forerunner.folder if forerunner else None
+            made = stack.enter_context(_environment_of(group, runtime, folder))
+            self.gateway = (forerunner and forerunner.take(made.env)) or Gateway(made.env, name)
+            stack.callback(self.gateway.kill)
+            stack.enter_context(made.watching(self.gateway.pid))
             self._resources = stack.pop_all()
 
-    @property
-    def is_alive(self) -> bool:
-        return bool(self._imports.gateway.hasreceiver())
-
-    def set_up(self, nodes: Any, put: Callable[[Any], None]) -> Any:
-        """The node, from xdist's `NodeManager`."""
-        with contextlib.suppress(execnet.RemoteError):  # pytest will meet it again.
-            self._imports.waitclose()
-        nodes.group = self._gateways
-        return nodes.setup_node(self._spec, put)
-
     def leave(self, then: Callable[[], object]) -> None:
-        """Let it unconfigure its plugins and run its exit handlers, as pytest does."""
-        self._leaving.acquire()
+        """Let it end by itself, as pytest does."""
 
         def wait() -> None:
             try:
-                self._terminate()
+                self.gateway.end()
             finally:
-                self._leaving.release()
                 then()
 
-        threading.Thread(target=wait, daemon=True).start()
+        self._leaving = threading.Thread(target=wait, daemon=True)
+        self._leaving.start()
 
     def close(self) -> None:
         """Unless it is leaving, this kills it. All that it started goes too."""
-        with self._leaving:
-            self._resources.close()
-
-    def _terminate(self) -> None:
-        self._gateways.terminate(_EXIT_SECONDS)
-
-
-class _OneGateway(execnet.Group):
-    def __init__(self) -> None:
-        super().__init__(execmodel="main_thread_only")
-
-    def makegateway(self, spec: Any = None) -> Any:
-        """xdist asks for it when it has been made already."""
-        return next(iter(self), None) or super().makegateway(spec)
+        with self._resources:
+            if self._leaving:
+                self._leaving.join()
 
 
 @contextlib.contextmanager
-def _gateway_spec(group: Group, runtime: Runtime) -> Iterator[tuple[Any, Watching]]:
+def _environment_of(group: Group, runtime: Runtime, folder: Path | None) -> Iterator[Environment]:
     """The cell's stand-ins are served from this process, for as long as the context lasts."""
     with contextlib.ExitStack() as stack:
         made = Environment(dict(os.environ))
@@ -102,21 +69,12 @@ def _gateway_spec(group: Group, runtime: Runtime) -> Iterator[tuple[Any, Watchin
             if target.present:
                 variables |= stack.enter_context(gpu_lock(target.present, exclusive=False))
             driver = runtime.gpus.driver.library
-            made = stack.enter_context(environment(target, driver, variables))
+            made = stack.enter_context(environment(target, driver, variables, root=folder))
             if made.not_built:
                 made.trace.escapes.append(f"it can't be built: {made.not_built}")
             stack.callback(process.kill_marked, tool_main.VARIABLE, made.env[tool_main.VARIABLE])
-        env = made.env
-        env[SITE] = group.site
+        made.env[SITE] = group.site
         if group.site:
-            put_first(env, "PYTHONPATH", group.site)
-            put_first(env, "PATH", os.path.join(group.site, "bin"))
-        spec = execnet.XSpec("popen//execmodel=main_thread_only")
-        # execnet's own `env` comes too late for the loader.
-        spec.python = shlex.join(["env", *_changes(env), sys.executable])
-        yield spec, made.watching
-
-
-def _changes(env: Mapping[str, str]) -> list[str]:
-    gone = [f"--unset={name}" for name in os.environ if name not in env]
-    return [*gone, *(f"{n}={value}" for n, value in env.items() if os.environ.get(n) != value)]
+            put_first(made.env, "PYTHONPATH", group.site)
+            put_first(made.env, "PATH", os.path.join(group.site, "bin"))
+        yield made
