@@ -63,10 +63,6 @@ def _plugins(
 ) -> list[object]:
     settings, plugins = run.settings, list[object]()
     worker, projects, cell = getattr(config, "workerinput", {}), [], None
-    if settings.has_project:
-        from .project.hooks import ProjectPlugin, projects_of, runner_for
-
-        projects = projects_of(settings, config.rootpath)
     rules = read_rules(
         settings.source_options, config.inipath.parent if config.inipath else config.rootpath
     )
@@ -82,6 +78,10 @@ def _plugins(
         specs = run.matrix.suite_specs(settings.per)
         cell = next((spec for spec in specs if spec.id == assignment.cell), None)
         plugins.append(SelectionPlugin(config, assignment, cell))
+    if settings.has_project and not cell:
+        from .project.hooks import ProjectPlugin, projects_of, runner_for
+
+        projects = projects_of(settings, config.rootpath)
     if not cell and any(
         (settings.reference, settings.sources, settings.compile_commands, *projects)
     ):

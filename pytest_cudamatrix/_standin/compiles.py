@@ -67,6 +67,7 @@ class Compiles:
         """The answer is whether the tool has failed, and what it is to say."""
         call, said = Invocation(**marshal.loads(question.parts[0])), question.parts[1]
         line, log = self._fitted(call), os.fsdecode(said)
+        self._kept.grows()
         seen = Compile(
             (call.argv[0], *line.arguments),
             failed=call.status > 0,
@@ -96,6 +97,7 @@ class Compiles:
 
     def nvrtc(self, question: Question) -> Answer:
         ptx, cubin = question.parts
+        self._kept.grows()
         images: tuple[Image, ...] = ()
         with contextlib.suppress(Unreadable):
             images = tuple(piece.image for piece in pieces_of(cubin or ptx))

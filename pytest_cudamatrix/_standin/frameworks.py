@@ -52,6 +52,7 @@ class Frameworks:
     def link_for(self, question: Question) -> Answer:
         """For `native/nvjitlink.c`: the code path, the place of its option, and another for it."""
         target = self._target
+        self._kept.grows()
         own = f"-arch={target.arch.sm}".encode()
         if target.is_present or not target.present or own not in question.parts:
             return Answer()

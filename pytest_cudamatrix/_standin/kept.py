@@ -11,7 +11,9 @@ from .._os.atomic import replacing
 class Kept:
     def __init__(self) -> None:
         self.folder = workspaces.use("stand-in")
-        # The frameworks' caches are within it, and grow unseen.
+
+    def grows(self) -> None:
+        """The frameworks' caches are within it too, so any compile or link may add to it."""
         workspaces.changed(self.folder)
 
     def keep_ptx(self, cubin: Cubin, ptx: bytes) -> None:
@@ -37,6 +39,7 @@ class Kept:
         return Arch(found.decode()) if found else None
 
     def _write(self, cubin: Cubin, suffix: str, data: bytes) -> None:
+        self.grows()
         with replacing(self.folder / f"{cubin.digest}.{suffix}") as file:
             file.write(data)
 

@@ -172,3 +172,11 @@ sys.exit(nvrtc.nvrtcCompileProgram(program, 1, (ctypes.c_char_p * 1)(b"-arch=sm_
     for toolkit in (toolkit for toolkit in toolkits if toolkit.nvrtc):
         ended = run_command("T4", sys.executable, "-ISc", script, toolkit=toolkit)
         assert (ended.exit_status, ended.verdict) == (42, "program-failed")
+
+
+def test_only_a_compile_has_the_frameworks_caches_measured_again(in_cell, monkeypatch):
+    changed = []
+    monkeypatch.setattr("pytest_cudamatrix._os.workspaces.changed", changed.append)
+    assert in_cell("90", "true").ret == 0 and not changed
+    assert in_cell("90", "nvcc", "-ptx", "probe.cu").ret == 0
+    assert {folder.name for folder in changed} == {"stand-in"}

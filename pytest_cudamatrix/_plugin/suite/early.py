@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import gc
 import importlib.machinery
 import os
 import sys
@@ -25,6 +27,8 @@ def around_conftests(config: pytest.Config, args: list[str]) -> Generator[None]:
     if is_controller and config.pluginmanager.has_plugin("xdist"):
         from .forerunner import FORERUNNER, Forerunner
 
+        # It runs no test, so the interpreter's last collection would only delay its end.
+        atexit.register(gc.freeze)
         with contextlib.suppress(OSError):  # The run will meet it again.
             config.stash[FORERUNNER] = Forerunner(config)
     if site:

@@ -14,13 +14,15 @@ import execnet
 
 # As long as xdist gives a worker to end.
 _EXIT_SECONDS = 10
-# None of the project's code, and nothing that reaches for a GPU. They leave no garbage.
+# None of the project's code, and nothing that reaches for a GPU. They leave no garbage, and
+# no later collection needs to look at them.
 _IMPORTS = f"""
 import gc
 gc.disable()
 try:
     import {__package__.rpartition(".")[0]}.activate, {__package__}.judging
 finally:
+    gc.freeze()
     gc.enable()
 """
 
