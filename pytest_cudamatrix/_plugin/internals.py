@@ -1,4 +1,4 @@
-"""All that we use of pytest's, xdist's and Hypothesis's private parts."""
+"""All that we use of pytest's and Hypothesis's private parts."""
 
 from __future__ import annotations
 
@@ -29,12 +29,6 @@ def without_conftests(config: Any) -> None:
 def silence_terminal(config: Any) -> None:
     if config.pluginmanager.has_plugin("terminalreporter"):
         config.get_terminal_writer()._file = io.StringIO()
-
-
-def worker_interactor(config: pytest.Config) -> Any:
-    """The plugin by which one of xdist's workers talks to its controller."""
-    plugins = config.pluginmanager.get_plugins()
-    return next((each for each in plugins if type(each).__name__ == "WorkerInteractor"), None)
 
 
 def rename(item: Any, nodeid: str) -> None:

@@ -9,7 +9,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 from .._gpu.devices import visible_only
@@ -129,7 +129,7 @@ def with_stand_ins(toolkit: Toolkit) -> Toolkit:
 
 
 @lru_cache(maxsize=32)
-def _with_stand_ins(toolkit: Toolkit, cache_folder: Path) -> Toolkit:
+def _with_stand_ins(toolkit: Toolkit, cache: Path) -> Toolkit:
     home, added = toolkit.home or toolkit.root, Plan()
     nvcc = toolkit.nvcc and (home / "bin" / "nvcc" if toolkit.home else toolkit.nvcc)
     for name, real in (("nvcc", nvcc), ("ptxas", find_tool(toolkit, "ptxas"))):
@@ -182,17 +182,15 @@ def _enter(env: dict[str, str], folder: Path, toolkit: Toolkit | None) -> None:
 
 
 def _answerer(made: Environment, parties: Sequence[object]) -> Callable[[Question], Answer]:
-    @cache
-    def method(verb: str) -> Callable[[Question], Answer]:
-        return next(getattr(party, verb) for party in parties if hasattr(party, verb))  # type: ignore[no-any-return]
-
     def answer(question: Question) -> Answer:
         try:
             made.before(question.verb)
-            return method(question.verb)(question)
+            party = next(party for party in parties if hasattr(party, question.verb))
+            found: Answer = getattr(party, question.verb)(question)
         except Exception as error:
             said = f"it failed at {question.verb}: {type(error).__name__}: {error}"
             made.trace.escapes.append(said)
             return Answer()
+        return found
 
     return answer

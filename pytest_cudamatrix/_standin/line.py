@@ -11,12 +11,23 @@ import io
 import os
 import struct
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 # A verb, its numbers, and how many parts follow, each after its size.
 HEAD, SIZE = struct.Struct("=16s13qQ"), struct.Struct("=Q")
 # A value, a detail, and the size of the data that follows.
 REPLY = struct.Struct("=3q")
-# By a descriptor of its folder, since a socket's path has to be short.
-ADDRESS = "/proc/self/fd/{}/socket"
+
+
+def reach(folder: str | os.PathLike[str], how: Callable[[str], None]) -> None:
+    """Bind or connect to the folder's socket. By a descriptor, since its path has to be short."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        how(f"/proc/self/fd/{descriptor}/socket")
+    finally:
+        os.close(descriptor)
 
 
 def receive(stream: io.BufferedIOBase, size: int) -> bytes:
@@ -29,14 +40,10 @@ class Line:
     """A connection, for one question after another. Raises OSError if the environment has ended."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        descriptor = os.open(folder, os.O_RDONLY)
         self._peer = _socket.socket(_socket.AF_UNIX)
         self._peer.settimeout(None)  # A test may have set a default.
         self._replies = open(self._peer.fileno(), "rb", closefd=False)  # noqa: SIM115
-        try:
-            self._peer.connect(ADDRESS.format(descriptor))
-        finally:
-            os.close(descriptor)
+        reach(folder, self._peer.connect)
 
     def ask(self, verb: str, *parts: bytes) -> tuple[int, int, bytes]:
         """The fields of an `Answer`."""

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import socket
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from .line import ADDRESS, HEAD, REPLY, SIZE, receive
+from .line import HEAD, REPLY, SIZE, reach, receive
 from .wire import Answer, Question
 
 
@@ -32,8 +31,8 @@ def serving(folder: Path, answer: Callable[[Question], Answer]) -> Iterator[None
                 thread = peers[peer] = threading.Thread(target=attend, args=(peer,), daemon=True)
                 thread.start()
 
-    with socket.socket(socket.AF_UNIX) as listener, _address_in(folder) as address:
-        listener.bind(address)
+    with socket.socket(socket.AF_UNIX) as listener:
+        reach(folder, listener.bind)
         listener.listen(socket.SOMAXCONN)
         (door := threading.Thread(target=admit, daemon=True)).start()
         try:
@@ -42,21 +41,12 @@ def serving(folder: Path, answer: Callable[[Question], Answer]) -> Iterator[None
             ended.set()
             # The command may have removed the socket.
             with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as waking:
-                waking.connect(address)
+                reach(folder, waking.connect)
                 door.join()
             for peer, thread in peers.copy().items():
                 with contextlib.suppress(OSError):
                     peer.shutdown(socket.SHUT_RDWR)
                 thread.join()
-
-
-@contextlib.contextmanager
-def _address_in(folder: Path) -> Iterator[str]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        yield ADDRESS.format(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _serve(peer: socket.socket, answer: Callable[[Question], Answer]) -> None:

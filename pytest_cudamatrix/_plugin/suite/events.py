@@ -12,12 +12,12 @@ from typing import Any
 
 import pytest
 
-from ..internals import worker_interactor
-
 
 def send_packed(config: pytest.Config) -> None:
-    """In a worker."""
-    if interactor := worker_interactor(config):
+    """In a worker, whose plugin of this name talks to the controller."""
+    plugins = {type(plugin).__name__: plugin for plugin in config.pluginmanager.get_plugins()}
+    interactor: Any = plugins.get("WorkerInteractor")
+    if interactor:
         send = interactor.channel.send
 
         def sendevent(name: str, **details: object) -> None:
