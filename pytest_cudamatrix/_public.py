@@ -5,7 +5,6 @@ from ._base.errors import BuildError, CudaMatrixError, LaunchError, LoadError
 from ._binary.verdict import Verdict
 from ._cell.build import Build
 from ._cell.cell import Cell
-from ._cell.record import Run
 from ._cuda.arch import Arch
 from ._cuda.arch_list import ArchList
 from ._cuda.gpu import Gpu
@@ -16,6 +15,7 @@ from ._cuda.version import Version
 from ._gpu.arguments import DeviceBuffer
 from ._toolkit.toolkit import Toolkit
 from ._tools.inspect import InspectedFile, Inspection, inspect
+from ._verdict.observation import Run
 
 __all__ = [
     "Arch",

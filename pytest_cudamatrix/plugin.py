@@ -29,9 +29,9 @@ _MARKERS = (
 
 
 def _activate(config: pytest.Config) -> RunConfig:
-    from ._plugin.early_start import head_start
+    from ._plugin.early_start import beside_imports
 
-    with head_start(config):
+    with beside_imports(config):
         from ._plugin.activate import activate
 
     return activate(config)

@@ -14,7 +14,7 @@ from pytest_cudamatrix._cuda.arch import Arch
 from pytest_cudamatrix._gpu.driver import probe_driver
 from pytest_cudamatrix._os.user_dirs import cache_home
 from pytest_cudamatrix._standin.environment import environment, with_stand_ins
-from pytest_cudamatrix._standin.libraries import builds_library
+from pytest_cudamatrix._standin.libraries import process_library
 from pytest_cudamatrix._standin.target import Target
 from pytest_cudamatrix._toolkit.host_compiler import default_host
 from pytest_cudamatrix._toolkit.search import find_toolkits, select_toolkits
@@ -81,7 +81,7 @@ def probes(toolkits):
         assert toolkit.fingerprint
         assert default_host(toolkit)[0].fingerprint
         assert with_stand_ins(toolkit).home
-    assert preloading() and builds_library()
+    assert preloading() and process_library()
     with environment(Target(Arch("80"), None, None, toolkits[-1]), None, {}) as made:
         assert not made.not_built
     return cache_home() / "probes"

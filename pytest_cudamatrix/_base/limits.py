@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,7 @@ from .errors import InputError
 from .text import decode
 
 MAX_JSON_DEPTH = 32
+MAX_ITEMS = 100_000
 
 
 def too_large(name: object, limit: int) -> InputError:
@@ -43,3 +47,28 @@ def parse_json(text: str | bytes) -> Any:
     if level:
         raise too_deep
     return data
+
+
+def listed(name: str, value: Any, kind: Any, noun: str) -> list[Any]:
+    """The items of an argument that takes one value of a type, or several.
+
+    An object that has only `__getitem__`, such as a Triton kernel, would give items for ever.
+    """
+    if isinstance(value, kind):
+        return [value]
+    found, is_iterable = [], isinstance(value, Iterable) and not isinstance(value, bytes)
+    for item in itertools.islice(value, MAX_ITEMS + 1) if is_iterable else [value]:
+        if not isinstance(item, kind):
+            raise InputError(f"{name}= takes {noun} or several, not a {type(item).__name__}")
+        found.append(item)
+    if len(found) > MAX_ITEMS:
+        raise InputError(f"{name}= has more than the limit of {MAX_ITEMS:,} items")
+    return found
+
+
+def seconds(text: str) -> float:
+    """A time limit as it is typed."""
+    with contextlib.suppress(ValueError):
+        if 0 < (number := float(text.strip().removesuffix("s"))) <= 1e6:
+            return number
+    raise InputError(f"{text!r} is not a number of seconds between 0 and a million")

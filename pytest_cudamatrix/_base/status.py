@@ -27,3 +27,7 @@ RAN: tuple[Status, ...] = ("native", "jit", "retargeted")
 def weakness(status: Status) -> int:
     """A sort key: 0 for the strongest proof."""
     return list(MEANINGS).index(status)
+
+
+# The note of a step that proves its toolkit, and says nothing of its architecture.
+HOST_CODE_ONLY = "only host code was built against the toolkit, so the architecture played no part"

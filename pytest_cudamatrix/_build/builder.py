@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import os
 import threading
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from .._base.diagnosis import Diagnosis
 from .._base.errors import BuildError
 from .._os.locks import JobSlots, Rank
 from .._os.tempdirs import scratch_folder
@@ -19,6 +17,7 @@ from .artifact import Artifact, artifact_from_data
 from .cache.store import DEFAULT_LIMIT, Store
 from .compiler import COMPILERS
 from .entries import PROJECT_RECORD, Entries, Entry
+from .invoke import machine_fault
 from .job import Job
 from .request import Request
 from .supplier import Guess
@@ -68,10 +67,10 @@ class Builder:
             error.command = list(self._command(request))
             raise
         except OSError as error:
-            raise BuildError(_machine_fault(error), command=self._command(request)) from None
+            raise BuildError(machine_fault(error), command=self._command(request)) from None
         store, is_new = self.store, entry["run"] == self.server.run
         cached = (
-            store is self._shared and entry["vouched"] and (key in self._reported or not is_new)
+            store is self._shared and entry["cacheable"] and (key in self._reported or not is_new)
         )
         if is_new:
             self._reported.add(key)
@@ -166,11 +165,3 @@ class Builder:
 def _concerns(error: OSError, store: Store) -> bool:
     """Whether the cache could be to blame. A failed write names no file."""
     return error.filename is None or str(error.filename).startswith(str(store.folder.parent))
-
-
-def _machine_fault(error: OSError) -> Diagnosis:
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        fix = "free some space, or point TMPDIR and --cuda-cache-dir at another disk"
-        return Diagnosis("disk-full", "there is no room for the build's files", (str(error),), fix)
-    fix = "check the permissions of that path, and of TMPDIR"
-    return Diagnosis("unknown", "the build's files could not be used", (str(error),), fix)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import os
+import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from .._base.errors import BuildError, Stop
+from .._base.errors import BuildError, Stop, Unsupported
 from .._cuda.arch import Arch
 from .._cuda.arch_list import ArchList
 from .._os.tempdirs import scratch_folder
 from .artifact import SUFFIXES, Artifact, Compiled, artifact_from_data, artifact_to_data
-from .cache.inputs import Inputs, merged
+from .cache.inputs import Inputs, merged, scope_of
 from .cache.key import key_of, source_digests
 from .cache.parts import packed, unpacked
 from .cache.store import Store
@@ -26,6 +28,7 @@ from .nvcc import per_arch
 from .nvcc.staging import with_code_as_file
 from .request import Request
 from .trace import why_untraced
+from .trials import Trials
 from .verify import describe
 
 Entry = dict[str, Any]
@@ -60,8 +63,8 @@ class Entries:
             if entry := self._look_up(key, request):
                 return entry
             entry = {**make(), "run": self._run}
-            entry["vouched"] = entry["vouched"] and source_digests(request) == sources
-            if entry["vouched"]:
+            entry["cacheable"] = entry["cacheable"] and source_digests(request) == sources
+            if entry["cacheable"]:
                 self.store.write(key, entry)
             return entry
 
@@ -94,8 +97,15 @@ class Entries:
             steps = Steps(with_code_as_file(request, scratch), scratch, self._timeout, job.slot)
             steps.watching, steps.share, steps.alike = job.watching, share, job.alike
             started = time.time_ns()
-            compiled = COMPILERS[request.compiler].compile(steps)
-            entry = self._stored(request, describe(steps, compiled))
+            trials = _trials(steps)
+            try:
+                compiled = COMPILERS[request.compiler].compile(steps)
+                entry = self._stored(request, describe(steps, compiled, trials))
+            except BuildError as error:
+                lines = trials.in_the_source(error.log, request.archs[0]) if request.archs else []
+                evidence = (*lines, *error.diagnosis.evidence)
+                error.diagnosis = replace(error.diagnosis, evidence=evidence)
+                raise
             if compiled.traced and steps.trace_file.exists():  # One with a gap is removed.
                 entry.update(self._joined([self._recorded(steps, request, started), *parts]))
             elif (note := f"builds are not cached: {why_untraced()}") not in self._notes:
@@ -114,7 +124,7 @@ class Entries:
         def made() -> Entry:
             steps, started = replace(whole, trace_name=f"trace-{key}"), time.time_ns()
             file = self.store.put(packed(make(steps)), "part")
-            entry: Entry = {"file": file, "ptx": None, "inputs": [], "vouched": False}
+            entry: Entry = {"file": file, "ptx": None, "inputs": [], "cacheable": False}
             if steps.trace_file.exists() and steps.traced().programs:
                 entry.update(self._recorded(steps, request, started))
             return entry
@@ -145,25 +155,28 @@ class Entries:
         if len(found) < len(archs):
             return None
         with scratch_folder() as scratch:
-            steps = Steps(request, scratch, self._timeout, job.slot, watching=job.watching)
+            steps = Steps(with_code_as_file(request, scratch), scratch, self._timeout, job.slot)
+            steps.watching = job.watching
             compiled = per_arch.from_pieces(steps, {a: self._piece(found[a]) for a in archs})
-            entry = self._stored(request, describe(steps, compiled))
+            entry = self._stored(request, describe(steps, compiled, _trials(steps)))
         return {**entry, **self._joined(list(found.values()))}
 
     def _joined(self, entries: list[Entry]) -> Entry:
         """What is made of several things stands only while all of them do."""
         inputs = {handle for entry in entries for handle in entry["inputs"]}
-        vouched = all(entry["vouched"] for entry in entries)
+        cacheable = all(entry["cacheable"] for entry in entries)
         # The project's files are checked at every hit, so each should be listed once.
         own = {handle for handle in inputs if handle.endswith(PROJECT_RECORD)}
         if len(own) > 1 and (whole := merged(self.store.path(h).read_bytes() for h in own)):
             inputs = inputs - own | {self.store.put(whole, PROJECT_RECORD)}
-        return {"inputs": sorted(inputs), "vouched": vouched}
+        return {"inputs": sorted(inputs), "cacheable": cacheable}
 
     def _recorded(self, steps: Steps, request: Request, started_ns: int) -> Entry:
-        project, machine, vouched = self._inputs.record(steps.traced(), request, started_ns)
+        project, machine, cacheable = self._inputs.record(
+            steps.traced(), scope_of(request), started_ns
+        )
         inputs = [self.store.put(project, PROJECT_RECORD), self.store.put(machine, "machine.json")]
-        return {"inputs": inputs, "vouched": vouched}
+        return {"inputs": inputs, "cacheable": cacheable}
 
     def _stored(self, request: Request, artifact: Artifact) -> Entry:
         stem = request.sources[0].stem[:80] if request.sources else "code"
@@ -173,7 +186,7 @@ class Entries:
             "file": self.store.put(artifact.path.read_bytes(), name, executable=program),
             "ptx": None,
             "inputs": [],
-            "vouched": False,
+            "cacheable": False,
         }
 
     def _as_piece(self, request: Request, compiled: Compiled) -> Entry:
@@ -187,6 +200,39 @@ class Entries:
     def _piece(self, entry: Entry) -> per_arch.Piece:
         file, ptx = self.store.path(entry["file"]), self.store.path(entry["ptx"])
         return per_arch.Piece(artifact_from_data(entry["artifact"], file), ptx)
+
+
+def _trials(steps: Steps) -> Trials:
+    """What they read counts as read by the build."""
+    request = steps.request
+
+    def ptx_for(arch: Arch, flags: Sequence[str]) -> list[str] | None:
+        # NVRTC assembles nothing for a virtual architecture.
+        virtual = [f"-arch={arch.compute}"] * (request.compiler == "nvrtc")
+        other = replace(
+            request,
+            archs=ArchList(ptx=(arch,)),
+            kind="ptx",
+            retarget=None,
+            wants_lto=False,
+            flags=(*request.flags, *flags, *virtual, *["-rdc=true"] * request.relocatable),
+        )
+        texts = []
+        for source in request.sources:
+            kernels = request.kernels if source == request.sources[-1] else ()
+            trial = replace(
+                steps,
+                request=replace(other, sources=(source,), kernels=kernels),
+                scratch=Path(tempfile.mkdtemp(dir=steps.scratch)),
+                trace_name=str(steps.trace_file),
+            )
+            try:
+                texts.append(COMPILERS[request.compiler].compile(trial).output.read_text("latin-1"))
+            except (BuildError, Unsupported):
+                return None
+        return texts
+
+    return Trials(request.toolkit, request.sources, ptx_for)
 
 
 def _key(request: Request, sources: list[str]) -> str:

@@ -20,7 +20,6 @@ from .ptxas_log import without_usage
 from .request import VARIABLES, Request
 from .trace import Trace, read_trace, tracing
 
-# On a full disk nvcc may say only that its host compiler failed.
 _VAGUE = ("compiler-not-found", "unknown")
 _LEAST_ROOM = 1 << 20
 
@@ -122,7 +121,7 @@ class Steps:
             command=(request.compiler, *request.archs.nvcc_flags, *request.spelled_flags),
         )
         found = diagnose_failure(log, context, returncode)
-        if found.code in _VAGUE and shutil.disk_usage(self.scratch).free < _LEAST_ROOM:
+        if found.code in _VAGUE and is_full(self.scratch):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.scratch.parent))
         if found.code == "arch-missing":
             found = replace(found, evidence=(*overrides(request), *found.evidence))
@@ -152,3 +151,16 @@ def overrides(request: Request) -> list[str]:
     """What the user added to the compiler's line, as lines of evidence."""
     flags = [f"flags: {' '.join(request.spelled_flags)}"] if request.spelled_flags else []
     return [*flags, *(f"{name}={value}" for name, value in request.env if name.endswith("FLAGS"))]
+
+
+def machine_fault(error: OSError) -> Diagnosis:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        fix = "free some space, or point TMPDIR and --cuda-cache-dir at another disk"
+        return Diagnosis("disk-full", "there is no room for the build's files", (str(error),), fix)
+    fix = "check the permissions of that path, and of TMPDIR"
+    return Diagnosis("unknown", "the build's files could not be used", (str(error),), fix)
+
+
+def is_full(folder: Path) -> bool:
+    """On a full disk, a compiler or CMake may fail in words that say nothing of it."""
+    return shutil.disk_usage(folder).free < _LEAST_ROOM

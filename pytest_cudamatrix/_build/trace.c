@@ -4,6 +4,7 @@
  * A note is a letter, a path and a NUL, appended to the file in CUDAMATRIX_TRACE:
  *   r  opened for reading     e  found to exist     a  found absent
  *   d  a folder was listed    x  a program that ran  w  opened for writing
+ *   v  the name of a variable that was asked for, in place of a path
  * A relative path starts at CUDAMATRIX_TRACE_FOLDER.
  */
 #define _GNU_SOURCE
@@ -12,7 +13,6 @@
 #include <limits.h>
 #include <linux/fcntl.h>
 #include <stdarg.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
@@ -21,15 +21,16 @@
 long syscall(long, ...);
 int snprintf(char *, size_t, const char *, ...);
 
+extern char **environ;
 static char trace[PATH_MAX], home[PATH_MAX];
 
 static void note(char kind, int folder, const char *path) {
     char line[2 * PATH_MAX + 2], start[PATH_MAX] = "", link[32];
     int saved = errno, file, size;
     if (!*trace || !path || !*path) return;
-    if (*path != '/' && folder == AT_FDCWD) {
+    if (*path != '/' && kind != 'v' && folder == AT_FDCWD) {
         if (syscall(SYS_getcwd, start, sizeof start) < 0 || !strcmp(start, home)) *start = 0;
-    } else if (*path != '/') {
+    } else if (*path != '/' && kind != 'v') {
         snprintf(link, sizeof link, "/proc/self/fd/%d", folder);
         syscall(SYS_readlinkat, AT_FDCWD, link, start, sizeof start - 1);
     }
@@ -48,6 +49,16 @@ static void note(char kind, int folder, const char *path) {
 static void looked(int found, char kind, int folder, const char *path) {
     if (found || errno == ENOENT || errno == ENOTDIR) note(found ? kind : 'a', folder, path);
 }
+
+char *getenv(const char *name) {
+    size_t size = strlen(name);
+    note('v', AT_FDCWD, name);
+    for (char **entry = environ; entry && *entry; entry++)
+        if (!strncmp(*entry, name, size) && (*entry)[size] == '=') return *entry + size + 1;
+    return NULL;
+}
+
+char *secure_getenv(const char *name) { return getauxval(AT_SECURE) ? NULL : getenv(name); }
 
 /* A process that holds NVRTC calls this around each compile. */
 void cudamatrix_trace(const char *file, const char *folder) {
@@ -101,6 +112,9 @@ FORTIFIED(__open64_2)
 STREAM(fopen)
 STREAM(fopen64)
 WRAP(void *, opendir, !!result, 'd', AT_FDCWD, (const char *path), path)
+
+/* clang and some linkers write under another name first. */
+WRAP(int, rename, !result, 'w', AT_FDCWD, (const char *old, const char *path), old, path)
 
 #define STATUS(name, folder, ...) WRAP(int, name, !result, 'e', folder, __VA_ARGS__)
 #define STAT(name, old_name) \

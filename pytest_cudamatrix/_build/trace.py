@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -23,20 +23,24 @@ class Trace:
     absent: set[str] = field(default_factory=set)
     listed: set[str] = field(default_factory=set)
     programs: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+    # Those of the written files that had been read before.
+    overwritten: set[str] = field(default_factory=set)
+    variables: set[str] = field(default_factory=set)
 
 
-def preloading() -> dict[str, str]:
+def preloading(env: Mapping[str, str] = os.environ) -> dict[str, str]:
     """What a process's environment needs in order to be traced. Empty if that can't be done."""
     library = _library(cache_home())
     if isinstance(library, NotBuilt):
         return {}
-    return {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}".strip()}
+    return {"LD_PRELOAD": f"{env.get('LD_PRELOAD', '')} {library}".strip()}
 
 
-def tracing(file: Path, folder: Path) -> dict[str, str]:
+def tracing(file: Path, folder: Path, env: Mapping[str, str] = os.environ) -> dict[str, str]:
     """The variables under which a compiler that runs in `folder` is traced into `file`."""
     return {
-        **preloading(),
+        **preloading(env),
         # ccache would answer in the compiler's place, and hide what that reads.
         "CCACHE_DISABLE": "1",
         "CUDAMATRIX_TRACE": str(file),
@@ -58,15 +62,19 @@ def _library(home: Path) -> Path | NotBuilt:
 
 
 def read_trace(file: Path, restore: Callable[[str], str]) -> Trace:
-    """Without the files that the compile wrote itself. `restore` undoes our aliases."""
-    notes = set(restore(os.fsdecode(file.read_bytes())).split("\0")) if file.exists() else set()
-    by_kind: dict[str, set[str]] = {kind: set() for kind in "readxw"}
-    own = (*_NOT_FILES, str(file.parent))
-    for note in notes:
+    """What the compile wrote itself does not count as read. `restore` undoes our aliases."""
+    text = restore(os.fsdecode(file.read_bytes())) if file.exists() else ""
+    by_kind: dict[str, set[str]] = {kind: set() for kind in "readxwv"}
+    own, overwritten = (*_NOT_FILES, str(file.parent)), set()
+    for note in dict.fromkeys(text.split("\0")):
         if note[:1] in by_kind and not note.startswith(own, 1):
             by_kind[note[0]].add(note[1:])
-    read, present, absent, listed, programs = (by_kind[kind] - by_kind["w"] for kind in "readx")
-    return Trace(read | programs, present - read, absent, listed, programs)
+            if note[0] == "w" and note[1:] in by_kind["r"]:
+                overwritten.add(note[1:])
+    written, variables = by_kind["w"], by_kind["v"]
+    read, present, absent, listed, programs = (by_kind[kind] - written for kind in "readx")
+    found = read | programs, present - read, absent, listed, programs
+    return Trace(*found, written, overwritten, variables)
 
 
 def write_trace(file: Path, trace: Trace, written: Iterable[str] = ()) -> None:

@@ -7,15 +7,15 @@ from .._base.errors import BuildError, InputError
 from .._binary.model import Kernel
 from .._binary.ptx import ptx_kernels
 from .._binary.read import read_binary, read_kernels
-from .._binary.usage import resources_of
+from .._cuda.arch import Arch
 from .._cuda.image import Image
 from .._cuda.resources import Resources
 from .artifact import Artifact, Compiled, Signature
 from .invoke import Steps, overrides
 from .nvcc.ptxas import assemble
-from .ptxas_log import spills
 from .request import Request
-from .warnings import ByCodePath, Kernels, hollow_warnings, ignored_limits
+from .trials import Trials
+from .warnings import ByCodePath, Kernels, kernel_resources, warnings_about
 
 _FIX = (
     "leave the architectures and the kind of output to the cell: "
@@ -72,7 +72,7 @@ def verified_images(request: Request, compiled: Compiled) -> tuple[str, tuple[Im
     return form, binary.images
 
 
-def describe(steps: Steps, compiled: Compiled) -> Artifact:
+def describe(steps: Steps, compiled: Compiled, trials: Trials) -> Artifact:
     request = steps.request
     form, images = verified_images(request, compiled)
     kernels = dict(read_kernels(compiled.output))
@@ -94,8 +94,7 @@ def describe(steps: Steps, compiled: Compiled) -> Artifact:
         signatures=_signatures(kernels, from_ptx),
         resources=_resources(compiled, kernels),
         warnings=(
-            *hollow_warnings(kernels, from_ptx, may_be_host_code=sources),
-            *ignored_limits(compiled.log + compiled.usage),
+            *warnings_about(kernels, from_ptx, compiled.log + compiled.usage, sources, trials),
             *compiled.warnings,
         ),
     )
@@ -126,11 +125,8 @@ def _signatures(kernels: Kernels, from_ptx: ByCodePath) -> dict[str, Signature]:
 
 
 def _resources(compiled: Compiled, kernels: Kernels) -> tuple[Resources, ...]:
-    spilled, by_arch = spills(compiled.usage), dict(compiled.known_resources)
-    for image, found in kernels.items():
-        if image.kind == "sass" and image.arch not in by_arch:
-            by_arch[image.arch] = tuple(
-                resources_of(kernel, image.arch, spilled.get((kernel.name, image.arch)))
-                for kernel in found
-            )
-    return tuple(row for arch in sorted(by_arch) for row in by_arch[arch])
+    known = compiled.known_resources
+    unknown = {image: found for image, found in kernels.items() if image.arch not in known}
+    rows = [*(row for rows in known.values() for row in rows)]
+    rows += kernel_resources(unknown, compiled.usage)
+    return tuple(sorted(rows, key=lambda row: Arch(row.arch)))

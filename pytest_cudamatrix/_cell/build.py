@@ -22,11 +22,11 @@ from .._gpu.arguments import bad, check_array, checked_arguments, dimensions, mi
 from .._gpu.devices import Refused
 from .._gpu.kernel_names import symbol_of
 from .._gpu.session import KernelFailed, explained
-from .calling import call_in
+from .._verdict.observation import Run
+from .calling import call_in, seconds_of, words_of
 from .context import CellContext, numbers
 from .launch_check import footprint_on, refusal_on
 from .loading import Loader
-from .record import Run
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -87,12 +87,8 @@ class Build:
             shape = (*dimensions("grid", grid), *dimensions("block", block), int(shared_mem))
             clusters = None if cluster is None else dimensions("cluster", cluster)
             checked = checked_arguments(kernel, self._artifact.signatures[symbol], args, numbers)
-            for warning in context.unaccepted(
-                mistyped_arrays(demangle(symbol), args), self._request
-            ):
-                if context.runtime.strict:
-                    raise LaunchError(warning)
-                context.record.diagnoses.append(warning)
+            for found in context.unaccepted(mistyped_arrays(demangle(symbol), args), self._request):
+                raise LaunchError(found)
             context.record.wanted_to_run = True
             target = context.target(self._request.archs)
             footprint = footprint_on(target, self._artifact, symbol) if context.stands_in else None
@@ -111,7 +107,7 @@ class Build:
                 output = context.session.launch(
                     kernel,
                     checked,
-                    context.runtime.run_timeout if timeout is None else timeout,
+                    seconds_of(timeout, context.runtime.run_timeout),
                     module=module,
                     kernel=symbol,
                     shape=shape,
@@ -181,6 +177,7 @@ class Build:
                 raise bad("only a program can be executed", 'build it with kind="executable"')
             if isinstance(args, str):
                 raise bad("args is one string, and no shell will split it", "give a list")
+            words = words_of("args", args)
             context.record.wanted_to_run = True
             runnable = self._loader.runnable(retarget) if self._artifact.signatures else None
             gpu = context.gpu(self._request.archs)
@@ -194,12 +191,13 @@ class Build:
                 target = replace(target, arch=gpu.arch, product=None)
             done = call_in(
                 context,
-                [str((runnable.artifact if runnable else self._artifact).path), *map(str, args)],
-                target if context.stands_in else None,
+                [str((runnable.artifact if runnable else self._artifact).path), *words],
+                target,
                 cwd=self._request.folder / (cwd or "."),
                 env=env,
-                timeout=context.runtime.run_timeout if timeout is None else timeout,
+                timeout=seconds_of(timeout, context.runtime.run_timeout),
                 check=check,
+                accept=context.accepted_for(self._request),
                 unwatched=Run(runnable.arch, runnable.via, gpu) if runnable else None,
             )
             if runnable is None and not context.record.runs:

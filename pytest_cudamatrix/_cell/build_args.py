@@ -11,17 +11,17 @@ from pathlib import Path
 
 from .._base.diagnosis import Diagnosis
 from .._base.errors import InputError
-from .._base.text import items
+from .._base.limits import listed
 from .._build.compiler import COMPILERS, environment_of
 from .._build.request import KINDS, Kind, Request
 from .._cmdline.parse import expand_option_files, split_options
 from .._cuda.arch_list import ArchList
 from .._cuda.arch_syntax import parse_explicit
 from .._cuda.flags import Flag, option_of
-from .._diagnose.codes import CODES
 from .._matrix.cell_spec import CellSpec
 from .._toolkit.host_compiler import find_host
 from .._toolkit.probe.host import HostCompiler
+from .._verdict.accepting import accepted_codes
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -90,10 +90,10 @@ def build_args(
         as_defines(defines),
         as_paths("includes", includes, folder),
         kind,
-        (kernels,) if isinstance(kernels, str) else tuple(kernels),
-        parse_explicit(archs) if isinstance(archs, str) else archs,
+        tuple(listed("kernels", kernels, str, "a C++ name")),
+        _as_archs(archs),
         lto,
-        accept=as_codes(accept),
+        accept=accepted_codes(accept),
     )
 
 
@@ -137,14 +137,15 @@ def request_for(
     )
 
 
+def _as_archs(archs: object) -> ArchList | None:
+    if archs is None or isinstance(archs, ArchList):
+        return archs
+    return parse_explicit(",".join(map(str, listed("archs", archs, str | int, "an architecture"))))
+
+
 def as_paths(name: str, value: Paths | None, folder: Path) -> tuple[Path, ...]:
-    if value is None:
-        return ()
-    try:
-        items = [value] if isinstance(value, str | os.PathLike) else list(value)
-        return tuple(folder / item for item in items)
-    except TypeError:
-        raise InputError(f"{name}= takes a path or several, not {value!r}") from None
+    paths = () if value is None else listed(name, value, str | os.PathLike, "a path")
+    return tuple(folder / path for path in paths)
 
 
 def as_defines(defines: Mapping[str, object] | None) -> tuple[tuple[str, str | None], ...]:
@@ -161,27 +162,13 @@ def as_defines(defines: Mapping[str, object] | None) -> tuple[tuple[str, str | N
     )
 
 
-def as_codes(codes: str | Iterable[str]) -> tuple[str, ...]:
-    if not codes:
-        return ()
-    names = items(codes.lower() if isinstance(codes, str) else ",".join(codes).lower())
-    if unknown := [name for name in names if name not in CODES]:
-        raise InputError(
-            f"accept: {unknown[0]!r} is no diagnosis code; see `cudamatrix explain --list`"
-        )
-    return tuple(names)
-
-
 def as_flags(flags: str | Iterable[str]) -> tuple[str, ...]:
     if isinstance(flags, str) and not isinstance(flags, Flag):
         try:
             flags = shlex.split(flags)
         except ValueError as error:
             raise InputError(f"flags={flags!r} can't be split: {error}") from None
-    given = [flags] if isinstance(flags, Flag) else list(flags)
-    if strays := [flag for flag in given if not isinstance(flag, str)]:
-        raise InputError(f"flags= takes strings, not {strays[0]!r}")
-    return tuple(given)
+    return tuple(listed("flags", flags, str, "a string"))
 
 
 def unclaimed(added: Iterable[Flag], given: Iterable[str]) -> list[Flag]:

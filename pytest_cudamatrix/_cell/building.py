@@ -19,15 +19,11 @@ def build_in(context: CellContext, args: BuildArgs) -> tuple[Request, Artifact]:
     record.notes += args.notes
     if args.accept:
         context.accepted[request] = args.accept
-    warnings = context.unaccepted(args.warnings, request)
-    record.diagnoses += warnings
+    record.warnings += context.unaccepted(args.warnings, request)
     try:
         artifact = _obtain(context, args, request)
-        record.builds.append(artifact)
-        own = context.unaccepted(artifact.warnings, request)
-        if context.runtime.strict and (own or warnings):
-            raise BuildError([*own, *warnings][0], command=artifact.command, log=artifact.log)
-        record.diagnoses += own
+        record.add_build(artifact)
+        record.warnings += context.unaccepted(artifact.warnings, request)
         record.notes += _notes(request, artifact)
         _serve_target_gpus(context, request, artifact, args)
     except CudaMatrixError as error:

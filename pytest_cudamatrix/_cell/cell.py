@@ -17,7 +17,7 @@ from .._gpu.arguments import DeviceBuffer, check_array
 from .build import Build
 from .build_args import Paths, build_args
 from .building import build_in
-from .calling import call_in, checked_argv
+from .calling import call_in, checked_argv, seconds_of
 from .context import CellContext, numbers
 from .cupy_kernel import as_cupy_would, code_of, is_cupy_kernel, with_backend
 
@@ -75,10 +75,10 @@ class Cell:
             return call_in(
                 context,
                 checked_argv(argv),
-                context.target() if context.stands_in else None,
+                context.target(),
                 cwd=self._folder / (cwd or "."),
                 env=env,
-                timeout=context.runtime.call_timeout if timeout is None else timeout,
+                timeout=seconds_of(timeout, context.runtime.call_timeout),
                 check=check,
             )
         except CudaMatrixError as error:

@@ -16,6 +16,7 @@ from .._cuda.gpu import Gpu
 from .._gpu.session import GpuSession
 from .._matrix.cell_spec import CellSpec
 from .._standin.target import Target
+from .._verdict.accepting import split_accepted
 from .build_args import BuildArgs, request_for
 from .record import CellRecord
 from .runtime import Runtime
@@ -49,14 +50,17 @@ class CellContext:
         runtime = self.runtime
         return request_for(args, self.spec, runtime.root, self.generated, runtime.line_info)
 
-    def unaccepted(self, warnings: Sequence[Diagnosis], request: Request) -> list[Diagnosis]:
-        """The warnings about a build that the user has not accepted. The others become notes."""
-        by_file = (self.runtime.accepted.get(source, ()) for source in request.sources)
-        codes = {*self.accepted.get(request, ())}.union(*by_file) if warnings else set()
-        self.record.notes += [
-            f"accepted {w.code}: {w.summary}" for w in warnings if w.code in codes
-        ]
-        return [warning for warning in warnings if warning.code not in codes]
+    def accepted_for(self, request: Request) -> tuple[str, ...]:
+        """The codes that the user has accepted for this build alone."""
+        by_file = (code for file in request.sources for code in self.runtime.accepted.get(file, ()))
+        return (*self.accepted.get(request, ()), *by_file)
+
+    def unaccepted(self, found: Sequence[Diagnosis], request: Request) -> list[Diagnosis]:
+        """Of those about a build, the ones that are not accepted. The rest become notes."""
+        codes = (*self.runtime.rules.accept, *self.accepted_for(request)) if found else ()
+        left, notes = split_accepted(found, codes)
+        self.record.notes += notes
+        return left
 
     def gpu(self, archs: ArchList) -> Gpu:
         """The test keeps to one GPU, where its buffers are."""
@@ -90,7 +94,7 @@ class CellContext:
         return self._session
 
     def stop(self, reason: str) -> NoReturn:
-        self.record.stopped = reason
+        self.record.not_run.append(reason)
         raise NotRun(reason)
 
     def attach_cell(self, error: CudaMatrixError) -> CudaMatrixError:

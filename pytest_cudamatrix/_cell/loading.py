@@ -53,7 +53,7 @@ class Loader:
             if error.diagnosis.code != "feature-needs-arch":
                 raise
             context.stop(f"{why}; nor can it be retargeted: {error.diagnosis.summary}")
-        context.record.reasons.append(why)
+        context.record.substitutions.append(why)
         return Runnable(rebuilt, other.archs[0], "retargeted")
 
     def load_as_is(self) -> None:

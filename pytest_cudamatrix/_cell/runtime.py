@@ -11,6 +11,7 @@ from .._cuda.arch import Arch
 from .._cuda.gpu import Gpu
 from .._gpu.devices import Gpus
 from .._gpu.sanitizer import Sanitizer
+from .._verdict.judge import Rules
 from .prefetch import Prefetcher
 
 RUN_TIMEOUT = 60.0
@@ -25,7 +26,7 @@ class Runtime:
     # For a command, which may be a whole build.
     call_timeout: float = BUILD_TIMEOUT
     stand_in: bool = True
-    strict: bool = False
+    rules: Rules = field(default_factory=Rules)
     target_gpus: tuple[Gpu, ...] = ()
     # Builds are being kept for a run elsewhere, on the target GPUs.
     exporting: bool = False

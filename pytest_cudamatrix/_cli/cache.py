@@ -7,7 +7,7 @@ import shutil
 
 from .._build.cache.store import Store
 from .._os import workspaces
-from .._os.user_dirs import cache_home, typed_path
+from .._os.user_dirs import CACHE_PARTS, cache_home, typed_path
 from .output import print_json
 
 
@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
     if args.action == "clear" and (home == cache_home() or (store.folder / "runs").is_dir()):
         store.trim(0)
         workspaces.trim(home, 0)
-        for name in ("probes", "channel", "homes"):
+        for name in set(CACHE_PARTS) - {store.folder.name, workspaces.NAME}:
             shutil.rmtree(home / name, ignore_errors=True)
     contents = store.contents()
     entries = sum(path.parent.name == "entries" for _, _, path in contents)

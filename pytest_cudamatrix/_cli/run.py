@@ -3,24 +3,38 @@
 from __future__ import annotations
 
 import argparse
-import signal
-import subprocess
 import sys
+from pathlib import Path
+from typing import Any
 
 from .._base.errors import InputError
-from .._base.status import MEANINGS, RAN
-from .._cell.calling import enter
-from .._cell.record import CellRecord
+from .._base.limits import seconds
+from .._base.status import RAN
+from .._cell.record import CellRecord, ran_rows
 from .._cuda.arch import Arch
 from .._cuda.arch_list import plain_list
 from .._cuda.products import Product, product_named
 from .._gpu.devices import Gpus
 from .._gpu.driver import Driver, probe_driver
+from .._gpu.sanitizer import TOOLS, find_sanitizer
 from .._gpu.spec import read_gpu
-from .._standin.environment import Environment, environment
+from .._report.printable import counted
+from .._runner import session
+from .._runner.session import Command, Place
 from .._standin.target import Target
 from .._toolkit.search import find_toolkits, select_toolkits
+from .._verdict.accepting import accepted_codes
+from .._verdict.judge import Rules, judge
+from .._verdict.observation import Verdict
 from .output import print_json
+
+_AS_IN_PYTEST: dict[str, dict[str, Any]] = {
+    "sanitize": {"choices": TOOLS, "type": str.lower},
+    "timeout": {"metavar": "SECONDS"},
+    "require": {"choices": ("ran", "native"), "type": str.lower, "default": ""},
+    "accept": {"metavar": "CODES", "action": "append"},
+    "strict": {"action": "store_true"},
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +45,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="the program holds only that GPU's code path, assembled for the present one",
     )
+    for name, form in _AS_IN_PYTEST.items():
+        parser.add_argument(
+            f"--{name}", f"--cuda-{name}", help=f"as pytest's --cuda-{name}", **form
+        )
     parser.add_argument("argv", nargs=argparse.REMAINDER, metavar="-- COMMAND...")
 
 
@@ -40,39 +58,54 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("name a command, as in: cudamatrix run --gpu T4 -- ./app")
     driver = probe_driver()
     target = _target(args, driver)
-    with environment(target, driver.library, {}) as made:
-        status = _run(argv, made, to_stderr=args.json)
-    record = CellRecord()
-    failure = enter(record, made, target, subprocess.CompletedProcess(argv, status, "", ""))
-    proven = "failed" if failure else record.status
-    reason = failure.diagnosis.summary if failure else record.reason
+    rules = Rules(accepted_codes(args.accept), args.strict, args.require, target.why_absent)
+    timeout = None if args.timeout is None else seconds(args.timeout)
+    sanitizer = None
+    if args.sanitize and not target.why_absent:
+        sanitizer = find_sanitizer(
+            args.sanitize, [*filter(None, [target.toolkit]), *find_toolkits()]
+        )
+    command = Command(argv, Path(), timeout, terminal=sys.stderr if args.json else sys.stdout)
+    seen, ending, _ = session.run(Place(target, driver.library, sanitizer=sanitizer), command)
+    if not ending.process:
+        raise InputError(f"{argv[0]} can't be started: {seen.errors[-1].fix}")
+    record = CellRecord(**vars(seen))
+    record.idle = "the program launched no kernel"
+    record.wanted_to_run |= bool(args.require)
+    record.notes += ["--sanitize had no effect: nothing ran"] * bool(
+        args.sanitize and not sanitizer
+    )
+    verdict = judge(record, ending, rules)
     if args.json:
         print_json(
-            status=proven,
-            reason=reason,
-            exit_status=status,
+            status=verdict.status,
+            reason=verdict.failure.summary if verdict.failure else verdict.reason,
+            exit_status=ending.status,
             gpu_model=target.product and target.product.name,
             toolkit=target.toolkit and target.toolkit.version,
             images=record.images,
-            ran=record.ran,
-            diagnoses=[failure.diagnosis] if failure else [],
-            notes=record.notes,
+            ran=ran_rows(record, verdict),
+            diagnoses=list(dict.fromkeys(filter(None, [verdict.failure, *verdict.warnings]))),
+            notes=verdict.notes,
         )
-    lines = list(record.notes)
-    if failure and (made.trace.refusals or made.trace.setbacks):
-        lines.append(f"failed as {target}\n{failure.diagnosis}")
-    elif proven in RAN:
-        kernels = len({each.kernel for each in made.trace.launched})
-        paths = ", ".join(sorted({each.arch.sm for each in made.trace.launched}))
-        role = f" standing in for {target}" if target.stood_in_for else ""
-        ran = (
-            f"{kernels} kernel{'s' * (kernels != 1)} of {paths} code ran on {target.present}{role}"
-        )
-        lines.append(f"{proven}: {ran}")
-    else:
-        lines.append(f"{proven} as {target}: {reason or MEANINGS[proven]}")
-    print(*(f"cudamatrix run: {line}" for line in lines), sep="\n", file=sys.stderr)
-    return 128 - status if status < 0 else status or int(failure is not None)
+    warnings = (f"warning: {each}" for each in verdict.warnings if each != verdict.failure)
+    for line in (*verdict.notes, *warnings, _last_line(record, verdict, target)):
+        print(f"cudamatrix run: {line}", file=sys.stderr)
+    status = ending.status
+    return 128 - status if status < 0 else status or int(verdict.status == "failed")
+
+
+def _last_line(record: CellRecord, verdict: Verdict, target: Target) -> str:
+    if verdict.failure and verdict.failure.code == "program-failed":
+        return f"failed as {target}: {verdict.failure.summary}"
+    if verdict.failure:
+        return f"failed as {target}\n{verdict.failure}"
+    if verdict.status not in RAN:
+        return f"{verdict.status} as {target}: {verdict.reason}"
+    kernels = counted(len(set(record.kernels)), "kernel")
+    paths = ", ".join(sorted({each.arch.sm for each in record.runs}))
+    role = f" standing in for {target}" if target.stood_in_for else ""
+    return f"{verdict.status}: {kernels} of {paths} code ran on {target.present}{role}"
 
 
 def _target(args: argparse.Namespace, driver: Driver) -> Target:
@@ -94,21 +127,3 @@ def _named(name: str | None, driver: Driver) -> tuple[Arch, Product | None]:
     if "@" in name:
         raise InputError(f"--gpu={name}: a stand-in has the present driver, so name the GPU alone")
     return read_gpu(name).arch, product_named(name)
-
-
-def _run(argv: list[str], made: Environment, *, to_stderr: bool) -> int:
-    """The command keeps our terminal, so Ctrl-C reaches it by itself."""
-    try:
-        child = subprocess.Popen(argv, env=made.env, stdout=sys.stderr if to_stderr else None)
-    except OSError as error:
-        raise InputError(f"{argv[0]} can't be started: {error.strerror}") from None
-    before = {
-        signal.SIGINT: signal.signal(signal.SIGINT, lambda *_: None),
-        signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: child.terminate()),
-    }
-    try:
-        with made.watching(child.pid):
-            return child.wait()
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from .._base.errors import InputError
+from .._base.limits import listed
 from .._base.text import items
 from .version import Version
 
@@ -196,7 +197,7 @@ def parse_families(families: str | Iterable[str] | None) -> tuple[str, ...]:
     """By default all but the one whose flags may change floating-point results."""
     if families is None:
         return tuple(family for family in FAMILIES if family != "float")
-    text = families if isinstance(families, str) else ",".join(map(str, families))
+    text = ",".join(listed("families", families, str, "a name"))
     names = items(text.lower().replace("optimisation", "optimization"))
     for name in names or [""]:
         if name not in (*FAMILIES, "all"):

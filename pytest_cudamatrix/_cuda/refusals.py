@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._base.diagnosis import Diagnosis
 from .limits import LIMITS, PORTABLE_CLUSTER, THREADS_PER_BLOCK, Limits, limits_of
@@ -45,6 +45,20 @@ def refusal_of(launch: Launch, limits: Limits) -> Refusal | None:
         return Refusal(0, everywhere)
     checks = (_clusters, _shared_memory, _cooperative, _opt_in, _registers)
     return next(filter(None, (check(launch, limits) for check in checks)), None)
+
+
+def is_accepted_elsewhere(launch: Launch, limits: Limits) -> bool:
+    """Whether a GPU of another architecture would accept a launch that this one refuses.
+
+    There the program could have opted in to more shared memory, and the kernel has other registers.
+    """
+    if _shared_memory(launch, limits):
+        launch = replace(launch, kernel=replace(launch.kernel, max_dynamic_shared=None))
+    if _registers(launch, limits):
+        launch = replace(launch, kernel=replace(launch.kernel, registers=0))
+    named = (limits_of(product.arch, product) for product in PRODUCTS.values())
+    others = filter(None, named) if launch.cooperative else LIMITS.values()
+    return any(gpu.arch != limits.arch and not refusal_of(launch, gpu) for gpu in others)
 
 
 def _misshapen(launch: Launch) -> Diagnosis | None:

@@ -138,6 +138,10 @@ _BY_STAGE = {
         A compiler could not write, because a disk or a quota is full.
         free some space, or point TMPDIR and the build folder at a larger disk
 
+        outside-write
+        A project's step was stopped from changing the user's own files.
+        keep the build inside its folder, with relative paths in place of the project's absolute one
+
         timeout
         A build or a run took longer than allowed.
         look for a hang, or raise --cuda-timeout

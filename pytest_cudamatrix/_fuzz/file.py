@@ -16,11 +16,11 @@ from .._cell.building import build_in
 from .._cell.context import CellContext
 from .._cell.loading import Loader
 from .._cell.runtime import Runtime
+from .._cmdline.main_function import has_main
 from .._cuda.arch import Arch
-from .._gpu.program import has_main
 from .._matrix.cell_spec import CellSpec
 from .examples import DrawContext, Example
-from .oracle import Judgement, judge
+from .oracle import Judgement, assess
 from .strategies import draw_examples, flag_lists, sm_lists
 
 
@@ -65,7 +65,7 @@ class FileTrial:
                     loader.module(loader.runnable(True).artifact)
         except (CudaMatrixError, Stop) as raised:
             error = raised
-        return judge(context.record, error, self._runtime.supplier, context.archs)
+        return assess(context.record, error, self._runtime.supplier, context.archs)
 
     def _args(self, example: Example) -> BuildArgs:
         return BuildArgs(

@@ -12,6 +12,8 @@ from .._build.supplier import Supplier
 from .._cell.record import CellRecord
 from .._cuda.arch_list import ArchList
 from .._cuda.flags import option_of
+from .._verdict.judge import Rules, judge
+from .._verdict.observation import PASSED
 
 # The only causes that can excuse an example. Crashes, hangs and lost images never do.
 _CLEAR = ("flag-unknown", "flag-conflict", "source-error", "resource-limit", "api-removed")
@@ -54,13 +56,13 @@ def diagnosis_of(error: BaseException, record: CellRecord) -> Diagnosis | None:
     )
 
 
-def judge(
+def assess(
     record: CellRecord, error: BaseException | None, supplier: Supplier, own: ArchList
 ) -> Judgement:
-    """Judge one example by its proof and by what it raised. `own` is the cell's SM list."""
+    """Assess one example by its proof and by what it raised. `own` is the cell's SM list."""
     command = record.builds[-1].command if record.builds else ()
     if error is None or isinstance(error, NotRun):
-        return Judgement(record.status)
+        return Judgement(judge(record, PASSED, Rules()).status)
     if isinstance(error, Unsupported):
         return Judgement("unsupported")
     if not isinstance(error, CudaMatrixError):
@@ -73,10 +75,10 @@ def judge(
     request = next((request for request, raised in record.attempts if raised is error), None)
     if request is None or not isinstance(error, BuildError):
         return found
-    return _cross_examined(found, request, supplier, own)
+    return _checked_refusal(found, request, supplier, own)
 
 
-def _cross_examined(
+def _checked_refusal(
     found: Judgement, request: Request, supplier: Supplier, own: ArchList
 ) -> Judgement:
     """A refusal holds only if taking away what it blames takes it away."""

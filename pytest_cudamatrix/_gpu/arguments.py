@@ -136,7 +136,7 @@ def checked_arguments(
 
 
 def mistyped_arrays(kernel: str, args: Sequence[object]) -> list[Diagnosis]:
-    """Warnings for arrays whose elements are not what a C++ symbol says its pointers point to."""
+    """Errors for arrays whose elements are not what a C++ symbol says its pointers point to."""
     import numpy as np
 
     inner, depth, start = list[str](), 0, 0
@@ -159,7 +159,10 @@ def mistyped_arrays(kernel: str, args: Sequence[object]) -> list[Diagnosis]:
         if dtype.kind in "fciub" and f"{dtype.kind}{dtype.itemsize}" not in fitting:
             what = f"argument {position} of {kernel} is an array of {dtype}"
             summary = f"{what}, but the parameter is {declared.strip()}"
-            fix = "convert it with astype; if its bytes are meant, pass a view of that type"
+            fix = (
+                "convert it with astype; if its bytes are meant, pass a view of that type, "
+                'or build with accept="bad-arguments"'
+            )
             warnings.append(Diagnosis("bad-arguments", summary, (), fix))
     return warnings
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,6 +18,7 @@ from filelock import FileLock
 
 from .._cuda.gpu import Gpu
 from .._os.locks import held, hold_any
+from .._os.private import user_temp
 
 _FOLDER = "CUDAMATRIX_LOCK_DIR"
 # How many processes may share one GPU at a time.
@@ -74,9 +74,7 @@ def gpu_lock(
 
 
 def _folder_of(gpu: Gpu) -> Path:
-    # Not TMPDIR, which differs between the jobs that have to meet here.
-    common = "/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir()
-    base = Path(os.environ.get(_FOLDER) or f"{common}/cudamatrix.locks.{os.getuid()}")
+    base = Path(os.environ.get(_FOLDER) or user_temp())
     folder = base / re.sub(r"[^\w-]", "_", gpu.uuid or str(gpu.index))
     folder.mkdir(parents=True, exist_ok=True)
     return folder

@@ -13,10 +13,15 @@ from .._base.errors import InputError, LaunchError
 from .._toolkit.toolkit import Toolkit, find_tool
 
 TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")
-NO_CUDA_CALL = "terminated before first instrumented API call"
+PRINT_LIMIT = 100
 
 _PREFIX = "========="
 _SUMMARY = re.compile(r"(?:ERROR|RACECHECK) SUMMARY: (\d+)")
+_FINDING = re.compile(
+    rf"^{_PREFIX} (?:(?:Error|Warning): )?(?:Invalid|Uninitialized|Race reported|Potential|Barrier|"
+    r"Leaked|Malloc/Free|Out-of-range|Misaligned|Stack overflow|Illegal|Hardware|Warp|Trace/)",
+    re.M,
+)
 _SOURCE_LINE = re.compile(r" in (\S.*?:\d+)")
 _NOT_EVIDENCE = re.compile(r"COMPUTE-SANITIZER|Host Frame|Saved host backtrace|SUMMARY|^$")
 
@@ -33,28 +38,42 @@ class Sanitizer:
         return [
             str(self.program),
             f"--tool={self.tool}",
-            "--print-limit=20",
+            f"--print-limit={PRINT_LIMIT}",
             *quiet,
             "--require-cuda-init=no",
         ]
 
-    def check(self, output: str) -> None:
-        """Raise for a finding, and for a run that the sanitizer did not see to its end."""
-        lines = [
-            line[len(_PREFIX) :].strip() for line in output.splitlines() if line.startswith(_PREFIX)
-        ]
-        counts = _SUMMARY.findall(output)
+    def verdict(self, output: str) -> Diagnosis | None:
+        """For its whole output: a finding, or that it did not see the run to its end."""
+        counts, evidence = _SUMMARY.findall(output), _evidence(output)
         if counts and not any(map(int, counts)):
-            return
-        evidence = tuple(line for line in lines if not _NOT_EVIDENCE.search(line))[:8]
+            return None
         if counts and "not supported" not in " ".join(evidence[:1]):
-            place = _SOURCE_LINE.search("\n".join(evidence))
-            summary = f"{self.tool} found an error" + (f" at {place[1]}" if place else "")
-            fix = "correct the access that the first lines name; later ones often follow from it"
-            raise LaunchError(Diagnosis("sanitizer-finding", summary, evidence, fix), log=output)
+            return self.finding(output)
         summary = f"compute-sanitizer could not check this run with {self.tool}"
         fix = "use a compute-sanitizer as new as the driver, on a GPU that allows debugging"
-        raise LaunchError(Diagnosis("unknown", summary, evidence, fix), log=output)
+        return Diagnosis("unknown", summary, evidence, fix)
+
+    def finding(self, output: str) -> Diagnosis:
+        place = _SOURCE_LINE.search("\n".join(evidence := _evidence(output)))
+        summary = f"{self.tool} found an error" + (f" at {place[1]}" if place else "")
+        fix = "correct the access that the first lines name; later ones often follow from it"
+        return Diagnosis("sanitizer-finding", summary, evidence, fix)
+
+    def check(self, output: str) -> None:
+        if found := self.verdict(output):
+            raise LaunchError(found, log=output)
+
+
+def count_findings(output: str) -> int:
+    return len(_FINDING.findall(output))
+
+
+def _evidence(output: str) -> tuple[str, ...]:
+    lines = (
+        line[len(_PREFIX) :].strip() for line in output.splitlines() if line.startswith(_PREFIX)
+    )
+    return tuple(line for line in lines if not _NOT_EVIDENCE.search(line))[:8]
 
 
 def find_sanitizer(tool: str, toolkits: Sequence[Toolkit]) -> Sanitizer:

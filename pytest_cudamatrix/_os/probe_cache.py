@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .atomic import replacing
+from .private import private_folder
 from .user_dirs import cache_home
 
 # Raise it when the form or the meaning of any answer changes.
@@ -45,10 +46,12 @@ def remembered(
 
 def content_hash(files: Iterable[Path]) -> str:
     """A hash of what the files hold, wherever they lie and whenever they were written."""
-    return _hash([_digest(file) for file in files])
+    return _hash([file_digest(file) for file in files])
 
 
-def _digest(file: Path) -> str:
+def file_digest(file: Path) -> str:
+    """Its SHA-256, which is worked out again only when its inode has changed."""
+
     def read() -> tuple[str, list[Path]]:
         digest = hashlib.sha256()
         with file.open("rb") as stream:
@@ -83,5 +86,7 @@ def _read(note: Path) -> dict[str, Any] | None:
 
 
 def _write(note: Path, entry: dict[str, Any]) -> None:
-    with contextlib.suppress(OSError), replacing(note) as file:
-        file.write(json.dumps([_hash(entry), entry]).encode())
+    with contextlib.suppress(OSError):
+        private_folder(note.parent)
+        with replacing(note) as file:
+            file.write(json.dumps([_hash(entry), entry]).encode())

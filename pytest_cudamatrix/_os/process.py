@@ -32,6 +32,10 @@ class Finished:
     errors: str = ""
     timed_out: bool = False
 
+    @property
+    def text(self) -> str:
+        return self.output + self.errors
+
 
 class _Bounded:
     """Keeps both ends of a stream."""

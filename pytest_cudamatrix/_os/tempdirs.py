@@ -13,9 +13,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from . import reaper
+from .private import private_folder
 from .user_dirs import cache_home
 
 _SAFE = re.compile(r"[A-Za-z0-9_./+][A-Za-z0-9_./+-]*")
+_kept: set[Path] = set()
 
 
 def is_shell_safe(path: str | Path) -> bool:
@@ -24,9 +26,9 @@ def is_shell_safe(path: str | Path) -> bool:
 
 
 @contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
+def scratch_folder(within: Path | None = None) -> Iterator[Path]:
     """A new folder that is removed afterwards, even if this process is killed."""
-    places = (tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm")
+    places = (str(within),) if within else (tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm")
     usable = (p for p in places if is_shell_safe(p) and os.access(p, os.W_OK | os.X_OK))
     place = next(usable, None)
     if place is None:
@@ -39,21 +41,26 @@ def scratch_folder() -> Iterator[Path]:
     try:
         yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        if not folder.exists():
+        if folder not in _kept:
+            shutil.rmtree(folder, ignore_errors=True)
+        if folder in _kept or not folder.exists():
             reaper.forget_folder(folder)
+
+
+def keep(folder: Path) -> Path:
+    """Leave a scratch folder in place, since a report names files in it."""
+    _kept.add(folder)
+    return folder
 
 
 def kept_folder(name: str) -> Path:
     """A folder of the cache whose path is safe for nvcc and the loader. Where the cache can't
     offer one, it is a folder that lasts as long as this process."""
-    folder = cache_home() / name
     with contextlib.suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if not (is_shell_safe(folder) and os.access(folder, os.W_OK)):
-        folder = _process_folder() / name
-        folder.mkdir(exist_ok=True)
-    return folder
+        folder = private_folder(cache_home() / name)
+        if is_shell_safe(folder) and os.access(folder, os.W_OK):
+            return folder
+    return private_folder(_process_folder() / name)
 
 
 @functools.cache

@@ -3,15 +3,32 @@
 from __future__ import annotations
 
 import os
-import tempfile
+from functools import lru_cache
 from pathlib import Path
 
+from .private import is_foreign, user_temp
+
+CACHE_PARTS = ("builds", "workspaces", "probes", "homes", "channel")
 _cache_override: Path | None = None
 
 
 def cache_home() -> Path:
     """Where all that can be made again is kept. It may not exist yet."""
+    return user_temp() / "cache" if untrusted_cache() else _chosen_cache()
+
+
+def untrusted_cache() -> Path | None:
+    """The chosen cache, or a part of it, if another user owns that. It holds code that we run."""
+    return _foreign_part(_chosen_cache())
+
+
+def _chosen_cache() -> Path:
     return _cache_override or _folder("CUDAMATRIX_CACHE_DIR", "XDG_CACHE_HOME", ".cache")
+
+
+@lru_cache(maxsize=8)
+def _foreign_part(home: Path) -> Path | None:
+    return next(filter(is_foreign, (home, *(home / name for name in CACHE_PARTS))), None)
 
 
 def use_cache_home(path: Path | None) -> None:
@@ -45,5 +62,5 @@ def _folder(ours: str, xdg: str, under_home: str) -> Path:
         return Path(base, "cudamatrix")
     home = os.path.expanduser("~")
     if not os.path.isabs(home):  # A container's user may have no home at all.
-        home = os.path.join(tempfile.gettempdir(), f"cudamatrix.{os.getuid()}")
+        home = str(user_temp())
     return Path(home, under_home, "cudamatrix")

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import hashlib
+import itertools
 import os
 import shutil
 import stat
@@ -21,7 +23,7 @@ from . import locks
 from .tempdirs import kept_folder
 
 NAME = "workspaces"
-_SIZE = ".size"
+_SIZE, _RUN = ".size", ".run"
 
 _used: dict[Path, FileLock | None] = {}
 _guard = threading.Lock()
@@ -33,10 +35,32 @@ def use(name: str) -> Path:
     with _guard:
         if folder not in _used or not folder.is_dir():
             with locks.held(folder.parent / ".lock"):
-                (folder / ".users").mkdir(parents=True, exist_ok=True)
-                _used[folder] = locks.try_hold(folder / ".users" / uuid.uuid4().hex)
-            os.utime(folder / ".users")
+                _enter(folder)
     return folder
+
+
+def claim(name: str, key: str, run: str) -> Path:
+    """A folder that this run has to itself. It has the same path each time, unless another run is
+    using that one. Its name ends in a checksum."""
+
+    def numbered(number: int) -> Path:
+        return home / f"{name}-{hashlib.sha256(f'{name} {key} {number}'.encode()).hexdigest()[:12]}"
+
+    home = kept_folder(NAME)
+    with _guard, locks.held(home / ".lock"):
+        runs = {file.parent: file.read_text() for file in home.glob(f"{name}-*/{_RUN}")}
+        own = (folder for folder, owner in runs.items() if owner == f"{run} {key}")
+        free = (f for f in map(numbered, itertools.count()) if f not in runs or not _is_in_use(f))
+        _enter(folder := next(itertools.chain(own, free)))
+        (folder / _RUN).write_text(f"{run} {key}")
+    return folder
+
+
+def _enter(folder: Path) -> None:
+    if folder not in _used or not (folder / ".users").is_dir():
+        (folder / ".users").mkdir(parents=True, exist_ok=True)
+        _used[folder] = locks.try_hold(folder / ".users" / uuid.uuid4().hex)
+        os.utime(folder / ".users")
 
 
 def changed(folder: Path) -> None:
@@ -79,7 +103,9 @@ def trim(home: Path, limit: int) -> list[Path]:
 
 
 def remove(folder: Path) -> None:
-    """Builds can leave folders that are read-only."""
+    """A folder, a file or a link. Builds can leave folders that are read-only."""
+    if folder.is_symlink() or not folder.is_dir():
+        return folder.unlink(missing_ok=True)
     shutil.rmtree(folder, ignore_errors=True)
     for parent, names, _ in os.walk(folder):
         for path in (os.path.join(parent, name) for name in names):

@@ -27,6 +27,7 @@ from .._os import workspaces
 from .._os.cpu_limits import default_jobs
 from .._os.locks import JobSlots
 from .._os.user_dirs import cache_home
+from .._verdict.judge import Rules
 from .collect.sources import SourceOptions, accepted_warnings, read_rules
 from .fuzz import FuzzPlugin
 from .options import ASSIGNMENT
@@ -79,7 +80,7 @@ def _plugins(
         cell = next((spec for spec in specs if spec.id == assignment.cell), None)
         plugins.append(SelectionPlugin(config, assignment, cell))
     if settings.has_project and not cell:
-        from .project.hooks import ProjectPlugin, projects_of, runner_for
+        from .project.hooks import ProjectPlugin, projects_of, scheduler_for
 
         projects = projects_of(settings, config.rootpath)
     if not cell and any(
@@ -91,12 +92,12 @@ def _plugins(
     if settings.suite and not worker:
         from .suite.controller import SuitePlugin
 
-        runner = runner_for(config, run, new_runtime(), resources)
-        plugins += [XdistPlugin(run), SuitePlugin(config, run, runner, projects)]
+        scheduler = scheduler_for(config, run, new_runtime(), resources)
+        plugins += [XdistPlugin(run), SuitePlugin(config, run, scheduler, projects)]
     elif config.pluginmanager.has_plugin("dsession"):
         plugins.append(XdistPlugin(run))
     elif cell:
-        from .suite.judging import CellPlugin
+        from .suite.cell_worker import CellPlugin
 
         runtime = new_runtime()
         plugins += [RunPlugin(run, runtime), CellPlugin(cell, runtime, settings.package)]
@@ -108,8 +109,8 @@ def _plugins(
         # The later one's wrappers go around the earlier one's.
         plugins += [FuzzPlugin(run, runtime), RunPlugin(run, runtime)]
         if projects:
-            runner = runner_for(config, run, runtime, resources)
-            plugins.append(ProjectPlugin(run, projects, runner))
+            scheduler = scheduler_for(config, run, runtime, resources)
+            plugins.append(ProjectPlugin(run, projects, scheduler))
     if not worker:
         from .reporter import ReportPlugin
 
@@ -123,7 +124,7 @@ def _supplier(config: pytest.Config, run: RunConfig) -> Supplier:
     if settings.import_ and run.bundle:
         return Importer(settings.import_, run.bundle)
     return Builder(
-        None if settings.no_cache else cache_home(),
+        cache_home(),
         JobSlots(settings.jobs or default_jobs(), run.job_slots),
         settings.timeout or BUILD_TIMEOUT,
         limit=settings.cache_size,
@@ -136,6 +137,7 @@ def _runtime(
 ) -> Runtime:
     settings, worker = run.settings, getattr(config, "workerinput", {})
     turn = int("0" + "".join(filter(str.isdigit, worker.get("workerid", ""))))
+    why_absent = "" if run.driver.gpus else "there is no GPU"
     return Runtime(
         Exporter(supplier) if settings.export else supplier,
         Gpus(run.driver, turn),
@@ -143,7 +145,7 @@ def _runtime(
         run_timeout=settings.timeout or RUN_TIMEOUT,
         call_timeout=settings.timeout or BUILD_TIMEOUT,
         stand_in=settings.stand_in,
-        strict=settings.strict,
+        rules=Rules(settings.accept, settings.strict, settings.require, why_absent),
         target_gpus=settings.target_gpu,
         exporting=settings.export is not None,
         line_info=run.bundle.line_info if run.bundle else bool(settings.sanitize),

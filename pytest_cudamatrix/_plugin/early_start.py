@@ -23,7 +23,7 @@ _OWN, _SHARED = pytest.StashKey[ServerLink](), pytest.StashKey[ServerLink]()
 
 
 @contextlib.contextmanager
-def head_start(config: pytest.Config) -> Iterator[None]:
+def beside_imports(config: pytest.Config) -> Iterator[None]:
     """Around the imports. They leave no garbage, so looking for any meanwhile is a waste."""
     if _BEGUN not in config.stash:
         config.stash[_BEGUN] = True

@@ -19,7 +19,7 @@ from .._cell.runtime import Runtime
 from .._cuda.plain_data import from_data, to_data
 from .._fuzz.campaign import NOTHING_BUILT, Campaign, FindingStore, FuzzStats, finding_text
 from .._fuzz.examples import DrawContext, Example
-from .._fuzz.oracle import Judgement, judge
+from .._fuzz.oracle import Judgement, assess
 from .._matrix.cell_spec import CellSpec
 from .._os.cpu_limits import default_jobs
 from .internals import run_unreported
@@ -47,15 +47,14 @@ class FuzzPlugin:
         spec, started = self._run.local(spec), time.monotonic()
         self._draw_ahead(item, nextitem)
         plain = self._try(item, spec, Example())
-        works = plain.context.record.builds and (
-            plain.outcome == "passed" or plain.ended_as == "built"
-        )
+        works = plain.context.record.builds and plain.outcome != "failed"
+        works = works and plain.ending.how in ("passed", "stopped")
         stats = self._fuzz(item, plain.context) if works else None
         self._drawn.pop(item, None)
         outcome = open_outcome(item, self._runtime, spec)
-        outcome.stats, outcome.seconds = stats, time.monotonic() - started
+        outcome.seconds = time.monotonic() - started
         if stats:
-            _take_verdict(outcome, stats)
+            take_findings(outcome, stats)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
@@ -128,6 +127,7 @@ class FuzzPlugin:
     def _try(self, item: pytest.Item, spec: CellSpec, example: Example) -> CellOutcome:
         outcome = open_outcome(item, self._runtime, spec)
         outcome.is_example, outcome.context.generated = True, example.flags
+        outcome.rules = outcome.rules.for_a_part
         run_unreported(item)
         return outcome
 
@@ -136,9 +136,9 @@ class FuzzPlugin:
 
         def attempt(example: Example) -> Judgement:
             outcome = self._try(item, plain.spec, example)
-            if outcome.outcome == "skipped" and outcome.ended_as is None:
+            if outcome.outcome == "skipped" and outcome.ending.how == "skipped":
                 return Judgement("skipped")
-            return judge(outcome.context.record, outcome.error, supplier, plain.archs)
+            return assess(outcome.context.record, outcome.error, supplier, plain.archs)
 
         campaign = Campaign(attempt, FindingStore(item.config.rootpath, item.nodeid))
         examples = campaign.plan(self._draw(item, plain.spec)) if stored is None else stored
@@ -170,11 +170,12 @@ def _under(example: Example, request: Request) -> Request:
     return replace(request, generated=(*added, *request.generated))
 
 
-def _take_verdict(outcome: CellOutcome, stats: FuzzStats) -> None:
+def take_findings(outcome: CellOutcome, stats: FuzzStats) -> None:
+    outcome.stats, errors = stats, outcome.context.record.errors
     if stats.findings:
         first = next(iter(stats.findings.values()))
-        outcome.failure, outcome.command = first.diagnosis, first.command
+        errors += filter(None, [first.diagnosis])
         texts = (finding_text(*found, outcome.context.spec.id) for found in stats.findings.items())
-        outcome.findings = "\n\n".join(texts)
+        outcome.findings, outcome.command = "\n\n".join(texts), first.command
     elif not stats.built_any:
-        outcome.failure, outcome.findings = NOTHING_BUILT, str(NOTHING_BUILT)
+        errors.append(NOTHING_BUILT)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +24,7 @@ from .._gpu.devices import fitness
 from .._gpu.driver import probe_driver
 from .._matrix.cell_spec import CellSpec
 from .._matrix.matrix import NO_HOST, Matrix, Pairing, ToolkitRow, cell_spec, pairings, resolve
+from .._os.private import private_folder, user_temp
 from .._toolkit.host_compiler import find_host
 from .._toolkit.probe.host import HostCompiler
 from .._toolkit.search import select_toolkits
@@ -206,9 +206,7 @@ class OwnMachine:
 
 def slot_folder() -> Path | None:
     """Where workers that have no folder from their controller meet to share this machine's CPUs."""
-    folder = Path(tempfile.gettempdir(), f"cudamatrix.locks.{os.getuid()}", "jobs")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        return private_folder(user_temp() / "jobs")
     except OSError:
         return None
-    return folder

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._toolkit.install.libraries import lacking
 from .._toolkit.search import search_problems
 from .options import SOURCE_OPTIONS
 from .run_config import RunConfig
@@ -32,6 +33,8 @@ def header_lines(run: RunConfig) -> list[str]:
         has = " and ".join(["nvcc"] * bool(toolkit.nvcc) + ["NVRTC"] * own_nvrtc) or "headers"
         lines.append(f"  {row.name}: {has} at {toolkit.root} (found by {toolkit.found_by})")
         notes = [f"NVRTC at {toolkit.nvrtc}"] if toolkit.nvrtc and not own_nvrtc else []
+        if own_nvrtc and toolkit.nvcc and not run.bundle and lacking(toolkit, ["nvrtc"]):
+            notes.append("it lacks nvrtc.h; for a build that needs it, add --cuda-libraries=nvrtc")
         notes += [*toolkit.notes, *(pairing.note for pairing in row.pairings)]
         lines += [f"  {row.name}: {note}" for note in notes if note]
     if run.own_archs:

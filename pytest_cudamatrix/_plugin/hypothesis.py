@@ -17,7 +17,7 @@ from .._base.errors import BuildError, CudaMatrixError, NotRun, Stop, Unsupporte
 from .._cell.record import CellRecord
 from .._fuzz.campaign import NOTHING_BUILT, FuzzStats
 from .._fuzz.examples import DrawContext, Example, draw_context
-from .._fuzz.oracle import Judgement, judge
+from .._fuzz.oracle import Judgement, assess
 from .._matrix.cell_spec import CellSpec
 from .internals import property_settings, rewired_property
 from .outcome import CellOutcome
@@ -151,7 +151,7 @@ class _Examples:
                 self._excuse = skip
                 self._count(Judgement("skipped"))
             except (Exception, Stop, pytest.fail.Exception) as error:
-                verdict = self._judge(error)
+                verdict = self._assess(error)
                 if verdict.status != "failed":
                     self._excuse = error
                 elif verdict.code == "false-diagnosis" and verdict.diagnosis:
@@ -161,7 +161,7 @@ class _Examples:
                 else:
                     raise
             else:
-                self._judge(None)
+                self._assess(None)
 
         return judged
 
@@ -175,8 +175,8 @@ class _Examples:
     def conclude(self) -> None:
         """End the test as its examples ended, if none of them came through."""
         if self.stats.built_any:
-            if self.total.stopped:
-                raise NotRun(self.total.stopped)
+            if self.total.not_run:
+                raise NotRun(self.total.not_run[0])
         elif isinstance(self._excuse, Unsupported | pytest.skip.Exception):
             raise self._excuse
         elif isinstance(self._excuse, CudaMatrixError):
@@ -185,9 +185,9 @@ class _Examples:
                 BuildError(replace(NOTHING_BUILT, evidence=evidence))
             )
 
-    def _judge(self, error: BaseException | None) -> Judgement:
+    def _assess(self, error: BaseException | None) -> Judgement:
         context, own = self._outcome.context, self._outcome.context.archs
-        return self._count(judge(context.record, error, context.runtime.supplier, own))
+        return self._count(assess(context.record, error, context.runtime.supplier, own))
 
     def _count(self, verdict: Judgement) -> Judgement:
         record, own = self._outcome.context.record, self._outcome.context.archs

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import pytest
+from _pytest.mark import KeywordMatcher
 from _pytest.runner import runtestprotocol
 
 
@@ -44,9 +45,19 @@ def kept_failure(item: Any) -> BaseException | None:
     return next((kept.value for kept in getattr(item, "_excinfo", None) or ()), None)
 
 
-def drop_kept_failure(item: Any) -> None:
+def end_with(item: Any, call: pytest.CallInfo[None], error: BaseException) -> None:
+    """Have the phase's report made as if it had raised this."""
+    try:
+        raise error
+    except BaseException:
+        call.excinfo = pytest.ExceptionInfo.from_current()
     if kept_failure(item):
-        item._excinfo = None
+        item._excinfo.pop(0)
+
+
+def names_match(item: pytest.Item) -> Callable[[str], bool]:
+    """Whether a word of -k matches the test."""
+    return KeywordMatcher.from_item(item)
 
 
 def fixtures_that_take_the_cell(item: Any) -> list[object]:

@@ -15,6 +15,9 @@ from .._cuda.selectors import arch_choice, toolkit_choice
 from .._matrix.cell_spec import CellSpec
 from .._matrix.matrix import Narrowing
 
+# The cell of a suite's test.
+SPEC = pytest.StashKey[CellSpec]()
+
 
 def cell_mark(spec: CellSpec) -> pytest.MarkDecorator:
     return pytest.mark.cudamatrix.with_args(spec)
@@ -22,7 +25,7 @@ def cell_mark(spec: CellSpec) -> pytest.MarkDecorator:
 
 def spec_of(item: pytest.Item) -> CellSpec | None:
     specs = (mark.args[0] for mark in item.own_markers if mark.name == "cudamatrix" and mark.args)
-    return next(specs, None)
+    return next(specs, None) or item.stash.get(SPEC, None)
 
 
 def narrowing_of(node: pytest.Item) -> Narrowing:

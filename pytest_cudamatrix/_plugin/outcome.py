@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+import traceback
+import unittest
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,15 +14,19 @@ from typing import Any
 import pytest
 
 from .._base.diagnosis import Diagnosis
-from .._base.errors import Stop
-from .._base.status import Status
+from .._base.errors import CudaMatrixError, NotRun, Stop
 from .._bundle.format import Collected
 from .._cell.context import CellContext
+from .._cell.record import CellRecord, ran_rows
 from .._cell.runtime import Runtime
 from .._fuzz.campaign import FuzzStats
+from .._fuzz.oracle import diagnosis_of
 from .._matrix.cell_spec import CellSpec
 from .._report.model import CellResult, without_cell
+from .._verdict.judge import Rules, judge
+from .._verdict.observation import PASSED, Ending, Verdict
 from .marks import spec_of
+from .run_config import RunConfig
 
 
 def planned(nodeid: str, spec: CellSpec) -> CellResult:
@@ -60,6 +66,8 @@ class Output:
     notes: tuple[str, ...] = ()
     # The fields of a bundle's `Contents`.
     bundle: dict[str, Any] | None = None
+    # Failures of the run that belong to no test.
+    problems: tuple[str, ...] = ()
 
 
 OUTPUT = pytest.StashKey[Output]()
@@ -71,70 +79,118 @@ COLLECTED = pytest.StashKey[tuple[Collected, list[str]]]()
 
 @dataclass
 class CellOutcome:
-    """Opened at a test's set-up, fed by each of its reports, and closed with its row."""
+    """Opened at a test's set-up, judged after each of its phases, and closed with its row."""
 
     context: CellContext
+    rules: Rules
+    # Names the cause of an exception, where it can.
+    diagnose: Callable[[BaseException, CellRecord], Diagnosis | None] = diagnosis_of
+    # How the test has ended so far, and what that proves. The first failure stands.
+    ending: Ending = PASSED
+    verdict: Verdict | None = None
+    # As pytest has it.
     outcome: str = "passed"
-    # Why it failed or was skipped.
-    reason: str = ""
-    # The status with which the plugin itself ended the test early.
-    ended_as: Status | None = None
-    failure: Diagnosis | None = None
     command: tuple[str, ...] = ()
-    # What the test raised last, before pytest saw it.
+    # What ended the test, before it was turned into one of pytest's outcomes.
     error: BaseException | None = None
     seconds: float = 0.0
     stats: FuzzStats | None = None
     # One of several runs of the test under --cuda-fuzz.
     is_example: bool = False
-    # A test of an unchanged suite, which proves something only by a launch.
-    is_unchanged: bool = False
-    # What a campaign found, with which the test is to fail.
+    # What a campaign found, as the text with which the test is to fail.
     findings: str = ""
     # The body of the test is running, so a report is that of a subtest.
     in_call: bool = False
     stop_in_subtest: Stop | None = None
 
-    def note(self, report: pytest.TestReport) -> None:
-        self.seconds += report.duration
-        if report.failed and self.outcome != "failed":
-            self.outcome, self.reason = "failed", _headline(report)
-        elif report.skipped and self.outcome == "passed" and not self.in_call:
-            self.outcome, self.reason = "skipped", _skip_reason(report)
+    def judge(self, ending: Ending) -> Verdict:
+        record = self.context.record
+        if not (record.idle or record.compiles):
+            if not self.context.spec.compiler:
+                record = replace(record, idle="the test drives its own build")
+            elif record.attempts:
+                record = replace(record, idle="the test expected its build to fail")
+        return judge(record, ending, self.rules)
 
-    def result(self, item: pytest.Item, runner: str) -> CellResult:
+    def ending_of(self, error: BaseException) -> Ending:
+        if isinstance(error, Stop):
+            return Ending("stopped" if isinstance(error, NotRun) else "unsupported", str(error))
+        if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception | unittest.SkipTest):
+            return Ending("skipped", str(error))
+        cause = self.diagnose(error, self.context.record)
+        if isinstance(error, CudaMatrixError):  # Its command has been judged already.
+            return Ending("failed", "", cause)
+        return failed_with(error, cause)
+
+    def note(self, report: pytest.TestReport, ending: Ending, verdict: Verdict | None) -> None:
+        """Markers such as xfail, and other plugins, have the last word on how a phase ended."""
+        self.seconds += report.duration
+        if self.outcome == "failed" or (self.in_call and not report.failed):
+            return
+        if report.failed:
+            if not (verdict and verdict.status == "failed"):
+                verdict = self.judge(Ending("failed"))
+            verdict = replace(verdict, reason=verdict.reason or _headline(report))
+        elif report.skipped and ending.how not in ("stopped", "unsupported"):
+            self.context.record.errors.clear()
+            verdict = self.judge(ending := Ending("skipped", _skip_reason(report)))
+        self.outcome = self.outcome if report.passed else report.outcome
+        self.ending, self.verdict = ending, verdict
+
+    def result(self, item: pytest.Item, run: RunConfig) -> CellResult:
         record, spec = self.context.record, self.context.spec
-        status, reason = record.status, record.reason
-        if self.is_unchanged and status == "built" and not self.ended_as:
-            status = "unverified"
-        elif status == "unverified" and not (spec.compiler or record.idle):
-            reason = "the test drives its own build"
-        if self.outcome == "failed":
-            status = "failed"
-            reason = f"{self.failure.code}: {self.failure.summary}" if self.failure else self.reason
-        elif self.outcome == "skipped" and self.ended_as != "built":
-            status, reason = self.ended_as or "skipped", self.reason
+        verdict = self.verdict or self.judge(self.ending)
         root, (path, line, _) = item.config.rootpath, item.location
         return CellResult(
             **_place(item.nodeid, spec),
+            **_judged(verdict),
             compiler=self.context.compiler or spec.compiler,
             outcome=self.outcome,
-            status=status,
-            reason=reason,
             images=record.images,
-            ran=record.ran,
-            diagnoses=tuple(dict.fromkeys(filter(None, [self.failure, *record.diagnoses]))),
-            cached=record.is_cached,
+            ran=ran_rows(record, verdict),
+            cached=record.is_cached and not run.settings.no_cache,
             project_tests=record.project_tests,
             seconds=round(self.seconds, 4),
             command=self.command or record.command,
             resources=record.resources,
-            notes=tuple(dict.fromkeys(record.notes)),
-            runner=runner,
+            runner=run.runner,
             folder=_from_root(root, record.attempts[-1][0].folder) if record.attempts else "",
             location=(path, (line or 0) + 1),
             fuzz=self.stats.summary() if self.stats else None,
         )
+
+
+def with_verdict(planned: CellResult, verdict: Verdict) -> CellResult:
+    """The row of a test whose process was lost, or of a file that gave no tests."""
+    outcome = "failed" if verdict.status == "failed" else "skipped"
+    return replace(planned, outcome=outcome, **_judged(verdict))
+
+
+def _judged(verdict: Verdict) -> dict[str, Any]:
+    return {
+        "status": verdict.status,
+        "reason": verdict.reason,
+        "diagnoses": tuple(dict.fromkeys(filter(None, [verdict.failure, *verdict.warnings]))),
+        "notes": verdict.notes,
+    }
+
+
+def failed_with(error: BaseException, cause: Diagnosis | None) -> Ending:
+    chain = list(_chain(error))
+    texts = tuple("".join(traceback.format_exception_only(each)) for each in chain)
+    said = (getattr(each, name, None) for each in chain for name in ("output", "stderr"))
+    parts = (os.fsdecode(part) for part in said if isinstance(part, str | bytes))
+    return Ending("failed", "", cause, os.getpid(), 0, "\n".join(parts), texts)
+
+
+def _chain(error: BaseException) -> Iterator[BaseException]:
+    """As a traceback shows them."""
+    seen: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and not any(link is each for each in seen):
+        seen.append(link)
+        yield link
+        link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
 
 
 OUTCOME = pytest.StashKey[CellOutcome]()
@@ -142,7 +198,8 @@ OUTCOME = pytest.StashKey[CellOutcome]()
 
 def open_outcome(item: pytest.Item, runtime: Runtime, spec: CellSpec) -> CellOutcome:
     exclusive = item.get_closest_marker("cuda_exclusive") is not None
-    item.stash[OUTCOME] = CellOutcome(CellContext(runtime, spec, item.nodeid, exclusive=exclusive))
+    context = CellContext(runtime, spec, item.nodeid, exclusive=exclusive)
+    item.stash[OUTCOME] = CellOutcome(context, runtime.rules)
     return item.stash[OUTCOME]
 
 

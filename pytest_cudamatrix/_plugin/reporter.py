@@ -10,17 +10,20 @@ import pytest
 
 from .._bundle.format import Collected, Contents, write_bundle
 from .._cuda.plain_data import from_data, to_data
-from .._report.coverage import unproven
+from .._os.user_dirs import cache_home, untrusted_cache
+from .._report.coverage import idle_cells, unproven
 from .._report.github import github_annotations
 from .._report.model import CellResult, Report
 from .._report.terminal import summary_lines
+from .._verdict.judge import Rules, judge
+from .._verdict.observation import Ending, Observation
 from .baseline import Baseline
 from .failures import REPORT, FailuresPlugin
 from .header import header_lines
 from .options import COMMAND_LINE, flag_of
-from .outcome import COLLECTED, LAST_ROW, OUTPUT, Output, Plan
+from .outcome import COLLECTED, LAST_ROW, OUTPUT, Output, Plan, with_verdict
 from .run_config import RunConfig
-from .unheeded import unserved_targets, without_effect
+from .unused_options import unserved_targets, without_effect
 
 _TOOLKIT_FIELDS = ("version", "root", "found_by", "nvcc", "nvrtc", "archs")
 _STOPPED_EARLY = "tests stopped at their first run: any build that comes later is not in the bundle"
@@ -31,9 +34,10 @@ class ReportPlugin:
     def __init__(self, config: pytest.Config, run: RunConfig) -> None:
         self._config, self._run = config, run
         self._cells: dict[str, CellResult] = {}
-        self._crashed: dict[str, str] = {}
+        self._crashed: dict[str, Ending] = {}
         self._plan: Plan | None = None
         self._notes: dict[str, None] = {}
+        self._of_workers: list[str] = []
         self._bundle = Contents()
         self._report: Report | None = None
         self._header_shown = False
@@ -56,6 +60,7 @@ class ReportPlugin:
         self._notes.update(dict.fromkeys(output.notes))
         self._bundle.add(Contents(**output.bundle or {}))
         self._plan = self._plan or output.plan
+        self._of_workers += output.problems
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -81,7 +86,8 @@ class ReportPlugin:
             last = self._config.stash.get(LAST_ROW, None)
             self._add(last[0] if last and last[1] is cell else from_data(cell, CellResult))
         elif report.failed and report.when not in ("setup", "call", "teardown"):
-            self._crashed[report.nodeid] = str(report.longrepr)
+            cause = extras.get("cudamatrix_cause")
+            self._crashed[report.nodeid] = Ending("failed", str(report.longrepr), cause)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
@@ -104,6 +110,10 @@ class ReportPlugin:
         problems = () if cut_short else tuple(self._problems(plan, cells))
         if cells and not cut_short:
             self._notes.update(dict.fromkeys(without_effect(self._run, cells)))
+        if foreign := untrusted_cache():
+            self._notes[f"another user owns {foreign}, so the cache is {cache_home()}"] = None
+        if session.testsfailed and self._run.keep_files:
+            self._notes[f"the files of this run are kept in {self._run.keep_files()}"] = None
         report = Report(
             tuple(self._gpus()),
             tuple(self._toolkits()),
@@ -142,7 +152,7 @@ class ReportPlugin:
 
     def _outcome_of(self, planned: CellResult) -> CellResult:
         if crash := self._crashed.get(planned.nodeid):
-            return replace(planned, outcome="failed", status="failed", reason=crash)
+            return with_verdict(planned, judge(Observation(), crash, Rules()))
         return self._cells.get(planned.nodeid, planned)
 
     def _gpus(self) -> list[dict[str, Any]]:
@@ -156,7 +166,7 @@ class ReportPlugin:
 
     def _problems(self, plan: Plan, cells: tuple[CellResult, ...]) -> list[str]:
         settings, matrix = self._run.settings, self._run.matrix
-        problems = []
+        problems = list(self._of_workers)
         if settings.require_gpu and not any(cell.ran for cell in cells):
             problems.append("--cuda-require-gpu: no cell ran on a GPU")
         versions = [str(row.toolkit.version) for row in matrix.rows]
@@ -167,6 +177,9 @@ class ReportPlugin:
         if cells and not any(cell.toolkit for cell in cells) and not self._typed("toolkits"):
             toolkits = []
         problems += unproven(cells, plan.deselected, map(str, archs), toolkits, self._picked)
+        if settings.suite and not self._picked:
+            ids = [spec.id for spec in matrix.suite_specs(settings.per)]
+            problems += idle_cells(cells, ids, must_run=bool(settings.require))
         problems += unserved_targets(self._run) if cells else []
         if settings.export and any(cell.outcome == "skipped" and cell.images for cell in cells):
             self._notes[_STOPPED_EARLY] = None

@@ -8,6 +8,7 @@ import os
 import random
 import socket
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,7 @@ from .._gpu.cupy_check import cupy_problem
 from .._gpu.driver import Driver, probe_driver
 from .._gpu.sanitizer import find_sanitizer
 from .._matrix.matrix import Matrix, pairings, resolve
-from .._os.tempdirs import scratch_folder
+from .._os.tempdirs import keep, scratch_folder
 from .._os.user_dirs import use_cache_home
 from .._toolkit.host_compiler import find_host
 from .._toolkit.libraries import with_libraries
@@ -55,8 +56,11 @@ def resolve_run(config: pytest.Config, resources: contextlib.ExitStack) -> RunCo
         runner=socket.gethostname(),
     )
     if settings.no_cache or settings.cache_dir:
-        unkept = resources.enter_context(scratch_folder()) if settings.no_cache else None
-        use_cache_home(unkept or settings.cache_dir)
+        home = (handed and handed.home) or settings.cache_dir
+        if settings.no_cache and not (handed and handed.home):
+            home = resources.enter_context(scratch_folder())
+            run = replace(run, keep_files=partial(keep, home))
+        use_cache_home(home)
         resources.callback(use_cache_home, None)
     if worker and handed and handed.remote:
         own = None if settings.import_ else OwnMachine(settings)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,6 +27,8 @@ class WorkerInput:
     remote: bool = False
     gpus: tuple[Gpu, ...] = ()
     job_slots: Path | None = None
+    # Under --cuda-no-cache, the folder that takes the cache's place.
+    home: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class RunConfig:
     runner: str = ""
     # No SM list was named, so each recorded line is tested for its own.
     own_archs: bool = False
+    # Under --cuda-no-cache, this keeps the run's folder from being removed, and returns it.
+    keep_files: Callable[[], Path] | None = None
 
     def local(self, spec: CellSpec) -> CellSpec:
         """The cell with this machine's compilers."""

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import traceback
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 
 import pytest
 
-from .._base.diagnosis import Diagnosis
 from .._base.errors import CudaMatrixError, InputError, NotRun, Stop, Unsupported
-from .._base.status import weakness
 from .._bundle.suppliers import Exporter
-from .._cell.record import CellRecord
 from .._cell.runtime import Runtime
 from .._cuda.plain_data import to_data
-from .._fuzz.oracle import diagnosis_of
 from .._report.model import CellResult
+from .._verdict.observation import PASSED, Ending, Verdict
 from .gateways import Needs
+from .internals import end_with, kept_failure
 from .marks import skip_if_parameter_excludes, spec_of
 from .outcome import (
     LAST_ROW,
@@ -54,14 +51,9 @@ class RunPlugin:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
-        spec = spec_of(item)
-        if spec is None:
-            return (yield)
-        with self._stops(
-            item.stash.get(OUTCOME, None)
-            or open_outcome(item, self._runtime, self._run.local(spec))
-        ):
-            return (yield)
+        if (spec := spec_of(item)) and OUTCOME not in item.stash:
+            open_outcome(item, self._runtime, self._run.local(spec))
+        return (yield)
 
     @pytest.hookimpl(specname="pytest_runtest_setup")
     def pytest_stop_impossible_cell(self, item: pytest.Item) -> None:
@@ -78,7 +70,7 @@ class RunPlugin:
         outcome = item.stash.get(OUTCOME, None)
         if outcome is None:
             return (yield)
-        with self._stops(outcome), outcome.context.until_released(only_if_sanitized=True):
+        with outcome.context.until_released(only_if_sanitized=True):
             outcome.in_call = True
             try:
                 yield
@@ -89,44 +81,28 @@ class RunPlugin:
             for refusal in outcome.context.record.left_to_the_target[:1]:
                 if not outcome.context.record.wanted_to_run:
                     raise outcome.context.attach_cell(refusal)
-        self._require_proof(outcome)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None]:
         outcome = item.stash.get(OUTCOME, None)
         if outcome is None:
             return (yield)
-        with self._stops(outcome), outcome.context.until_released():
+        with outcome.context.until_released():
             return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        outcome, error = item.stash.get(OUTCOME, None), call.excinfo and call.excinfo.value
-        if outcome and outcome.in_call and isinstance(error, Stop):
-            # A subtest has caught it. That is skipped, and the test ends so once all have run.
-            outcome.stop_in_subtest = outcome.stop_in_subtest or error
-            skip = pytest.CallInfo.from_call(lambda: pytest.skip(str(error)), call.when)
-            call.excinfo = skip.excinfo
+        outcome = item.stash.get(OUTCOME, None)
+        ending, verdict = _judge_phase(item, outcome, call) if outcome else (PASSED, None)
         report = yield
         if outcome:
-            if call.excinfo and report.failed:
-                self._explain(item, outcome, report, call.excinfo.value)
-            if (
-                outcome.findings
-                and not (report.failed or outcome.in_call)
-                and (call.when == "call" or report.skipped)
-            ):
-                report.outcome, report.longrepr, outcome.findings = "failed", outcome.findings, ""
-            if report.skipped and outcome.ended_as and isinstance(report.longrepr, tuple):
-                path, line, _ = item.reportinfo()
-                report.longrepr = (str(path), (line or 0) + 1, report.longrepr[2])
-                vars(report)["cudamatrix_built"] = outcome.ended_as == "built"
-            outcome.note(report)
+            _present(item, outcome, call, report, verdict)
+            outcome.note(report, ending, verdict)
             if call.when == "teardown" and not outcome.is_example:
                 del item.stash[OUTCOME]
-                result = outcome.result(item, self._run.runner)
+                result = outcome.result(item, self._run)
                 report.user_properties.extend(_properties(result))
                 data = vars(report)["cudamatrix_cell"] = to_data(result)
                 item.config.stash[LAST_ROW] = result, data
@@ -145,64 +121,61 @@ class RunPlugin:
         if hasattr(session.config, "workeroutput"):
             session.config.workeroutput["cudamatrix"] = to_data(output)
 
-    @contextlib.contextmanager
-    def _stops(self, outcome: CellOutcome) -> Iterator[None]:
-        """Turn the plugin's own early endings into pytest's skips, or into failures."""
-        try:
-            with _excusing(outcome.context.record):
-                yield
-        except NotRun as stop:
-            outcome.error = stop
-            self._require_proof(outcome)
-            outcome.ended_as = "built"
-            record = outcome.context.record
-            refusals = (refusal.diagnosis for refusal in record.left_to_the_target)
-            record.notes += [f"the bundle's run will meet {d.code}: {d.summary}" for d in refusals]
-            pytest.skip(f"built, not run: {stop}")
-        except Unsupported as stop:
-            outcome.error = stop
-            if self._run.settings.strict and not outcome.is_example:
-                pytest.fail(f"unsupported, under --cuda-strict: {stop}", pytrace=False)
-            outcome.ended_as = "unsupported"
-            pytest.skip(str(stop))
-        except BaseException as error:
-            outcome.error = error
-            raise
 
-    def _require_proof(self, outcome: CellOutcome) -> None:
-        required, record = self._run.settings.require, outcome.context.record
-        if not (required and record.wanted_to_run) or outcome.is_example:
-            return
-        if weakness(record.status) > weakness("native" if required == "native" else "retargeted"):
-            summary = f"--cuda-require={required}, but this cell is only {record.status}"
-            why = record.reason or "the build has no machine code for this GPU"
-            fix = "run it on a GPU of this architecture, or leave it out of this job's SM list"
-            error = CudaMatrixError(Diagnosis("proof-too-weak", summary, (why,), fix))
-            raise outcome.context.attach_cell(error) from None
+def _judge_phase(
+    item: pytest.Item, outcome: CellOutcome, call: pytest.CallInfo[None]
+) -> tuple[Ending, Verdict | None]:
+    """Ask the judge, and have pytest see the phase end as the verdict says."""
+    record, error = (
+        outcome.context.record,
+        kept_failure(item) or (call.excinfo and call.excinfo.value),
+    )
+    if error is None and (call.when == "setup" or outcome.in_call or outcome.outcome == "failed"):
+        return PASSED, None
+    if isinstance(error, NotRun):
+        refusals = (refusal.diagnosis for refusal in record.left_to_the_target)
+        record.notes += [f"the bundle's run will meet {d.code}: {d.summary}" for d in refusals]
+    ending = outcome.ending if error is None else outcome.ending_of(error)
+    verdict, outcome.error = outcome.judge(ending), error or outcome.error
+    if ending.how == "failed" and verdict.is_excused:
+        ending, outcome.error = Ending("stopped", verdict.not_run), NotRun(verdict.not_run)
+    if outcome.in_call and isinstance(outcome.error, Stop) and ending.how != "failed":
+        # A subtest has caught it. That is skipped, and the test ends so once all have run.
+        outcome.stop_in_subtest = outcome.stop_in_subtest or outcome.error
+        end_with(item, call, pytest.skip.Exception(ending.reason))
+    elif verdict.failure and (ending.how != "failed" or record.errors):
+        command = outcome.command or record.command
+        failure = outcome.context.attach_cell(CudaMatrixError(verdict.failure, command=command))
+        end_with(item, call, failure)
+        outcome.error = failure
+    elif verdict.status == "failed" and ending.how != "failed":
+        end_with(item, call, pytest.fail.Exception(verdict.reason, pytrace=False))
+    elif error and ending.how in ("stopped", "unsupported"):
+        said = f"built, not run: {ending.reason}" if verdict.status == "built" else verdict.reason
+        end_with(item, call, pytest.skip.Exception(said))
+    return ending, verdict
 
-    def _explain(
-        self,
-        item: pytest.Item,
-        outcome: CellOutcome,
-        report: pytest.TestReport,
-        error: BaseException,
-    ) -> None:
-        outcome.failure = outcome.failure or diagnosis_of(error, outcome.context.record)
-        if isinstance(error, CudaMatrixError):
+
+def _present(
+    item: pytest.Item,
+    outcome: CellOutcome,
+    call: pytest.CallInfo[None],
+    report: pytest.TestReport,
+    verdict: Verdict | None,
+) -> None:
+    error = call.excinfo and call.excinfo.value
+    if report.failed and isinstance(error, CudaMatrixError | InputError):
+        _show_plainly(item, report, error)
+        if isinstance(error, CudaMatrixError) and outcome.outcome != "failed":
             outcome.command = tuple(error.command)
-        if isinstance(error, CudaMatrixError | InputError):
-            _show_plainly(item, report, error)
-
-
-@contextlib.contextmanager
-def _excusing(record: CellRecord) -> Iterator[None]:
-    """A command that lacked its GPU may still exit with 0, and print what no test expects."""
-    try:
-        yield
-    except AssertionError:
-        if record.excuse:
-            raise NotRun(record.excuse) from None
-        raise
+            report.longrepr = outcome.findings or report.longrepr
+    elif report.failed and verdict and verdict.not_run:
+        report.sections.append(("CUDA", f"The failure is not put down to this: {verdict.not_run}"))
+    is_ours = verdict and (verdict.is_excused or verdict.status == "unsupported")
+    if verdict and is_ours and report.skipped and isinstance(report.longrepr, tuple):
+        path, line, _ = item.reportinfo()
+        report.longrepr = (str(path), (line or 0) + 1, report.longrepr[2])
+        vars(report)["cudamatrix_built"] = verdict.status == "built"
 
 
 def _properties(result: CellResult) -> list[tuple[str, object]]:

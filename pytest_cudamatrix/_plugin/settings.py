@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 import shlex
@@ -14,6 +13,7 @@ from typing import Any
 import pytest
 
 from .._base.errors import InputError
+from .._base.limits import seconds
 from .._base.text import items
 from .._build.cache.store import DEFAULT_LIMIT
 from .._build.compiler import CUDA_COMPILERS
@@ -26,6 +26,7 @@ from .._cuda.products import joined_names
 from .._gpu.sanitizer import TOOLS
 from .._gpu.spec import read_gpu
 from .._toolkit.install.libraries import parse_libraries
+from .._verdict.accepting import accepted_codes
 from .options import COMMAND_LINE, OPTIONS, SOURCE_OPTIONS, flag_of, given
 
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
@@ -58,6 +59,7 @@ class Settings:
     require_gpu: bool = False
     require: str = ""
     strict: bool = False
+    accept: tuple[str, ...] = ()
     fuzz: int = 0
     fuzz_families: tuple[str, ...] = parse_families(None)
     fuzz_seed: int | None = None
@@ -149,11 +151,6 @@ def read_settings(config: pytest.Config) -> Settings:
     if unshipped and (settings.export or settings.import_):
         flag = flag_of(unshipped[0])
         raise InputError(f"a bundle can't carry what {flag} builds; run that on the GPU itself")
-    if settings.suite and settings.sanitize:
-        raise InputError(
-            "--cuda-sanitize can't follow the tests of --cuda-suite; for one cell, use "
-            "`cudamatrix run --gpu T4 -- compute-sanitizer pytest`"
-        )
     return settings
 
 
@@ -183,16 +180,6 @@ def _whole(raw: _Raw, least: int) -> int:
     if not re.fullmatch(r"[0-9]{1,30}", raw.last) or int(raw.last) < least:
         raise InputError(f"{raw.last!r} is not a whole number of {least} or more")
     return int(raw.last)
-
-
-def _seconds(raw: _Raw) -> float:
-    try:
-        seconds = float(raw.last.removesuffix("s"))
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds <= 1e6:
-        raise InputError(f"{raw.last!r} is not a number of seconds between 0 and a million")
-    return seconds
 
 
 def _size(raw: _Raw) -> int:
@@ -308,6 +295,7 @@ _PARSERS: dict[str, Callable[[_Raw], object]] = {
     "target_gpu": lambda raw: tuple(dict.fromkeys(map(_target_gpu, raw.words))),
     "stand_in": _switch,
     "require": lambda raw: _one_of(raw.last, ("ran", "native")),
+    "accept": lambda raw: accepted_codes(raw.words),
     "fuzz": lambda raw: _whole(raw, 0),
     "fuzz_families": lambda raw: parse_families(raw.words),
     "fuzz_seed": lambda raw: _whole(raw, 0),
@@ -318,7 +306,7 @@ _PARSERS: dict[str, Callable[[_Raw], object]] = {
     "export": _export,
     "import": lambda raw: raw.path(raw.last),
     "jobs": lambda raw: _whole(raw, 1),
-    "timeout": _seconds,
+    "timeout": lambda raw: seconds(raw.last),
     "cache_dir": lambda raw: raw.path(raw.last),
     "cache_size": _size,
 }

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from .._base.errors import CudaMatrixError, Stop
-from .._cell.record import CellRecord
 from .._cuda.flags import Flag, is_known, option_of
 from .._cuda.version import Version
 from .._fuzz.oracle import Judgement
+from .._verdict.judge import Rules, judge
+from .._verdict.observation import PASSED, Ending, Observation
 from .model import StepResult
 
 _CLEAR = ("flag-unknown", "flag-conflict", "source-error", "resource-limit", "api-removed")
@@ -22,22 +22,17 @@ def applicable(flags: Sequence[Flag], toolkit: Version) -> tuple[Flag, ...]:
     return tuple(flag for flag in known if option_of(flag).name not in _RELINKING)
 
 
-def judge(results: Sequence[StepResult], flags: Sequence[Flag]) -> Judgement:
+def assess(results: Sequence[StepResult], flags: Sequence[Flag]) -> Judgement:
     """The same steps have passed without the flags, so a refusal that blames one holds."""
-    record, last = CellRecord(), results[-1]
-    try:
-        for result in results:
-            result.enter(record)
-    except CudaMatrixError as error:
-        found = error.diagnosis
+    last, whole = results[-1], Observation()
+    if found := last.verdict.failure:
         said = "\n".join((found.summary, *found.evidence))
         options = map(option_of, flags)
         blamed = any(option.is_suspect or re.search(option.symptom, said) for option in options)
-        refused = found.code in _CLEAR and blamed and not last.wanted_to_run
-        setting = f"NVCC_APPEND_FLAGS={' '.join(flags)}"
-        return Judgement(
-            "rejected" if refused else "failed", found, ("env", setting, *last.command)
-        )
-    except Stop:
-        return Judgement("unsupported" if last.unsupported else "built")
-    return Judgement(record.status)
+        refused = found.code in _CLEAR and blamed and not (last.seen.wanted_to_run or last.tests)
+        command = ("env", f"NVCC_APPEND_FLAGS={' '.join(flags)}", *last.command)
+        return Judgement("rejected" if refused else last.verdict.status, found, command)
+    for result in results:
+        whole.add(result.seen, result.verdict)
+    ending = PASSED if last.lets_others_follow else Ending("unsupported")
+    return Judgement(judge(whole, ending, Rules()).status)

@@ -9,12 +9,18 @@ from pathlib import Path
 from typing import Literal
 
 from .._base.diagnosis import Diagnosis
-from .._base.errors import BuildError, NotRun, Unsupported
-from .._cell.record import CellRecord, Run
+from .._base.errors import BuildError
 from .._report.model import ProjectTest
-from .._standin.trace import Compile
+from .._verdict.judge import Rules, judge
+from .._verdict.observation import PASSED, Observation, Verdict
 
 Kind = Literal["cmake", "commands", "package"]
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_FILES = {
+    "cmake": ("CMakeLists.txt",),
+    "package": ("setup.py", "pyproject.toml"),
+    "commands": (*_MAKEFILES, "meson.build", "CMakeLists.txt", "commands"),
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,12 @@ class Project:
     tree: Path
     # CMake's arguments, or the words of each command.
     words: tuple[tuple[str, ...], ...] = ()
+
+    @property
+    def file(self) -> Path:
+        """The file whose tests its steps are."""
+        paths = [self.folder / name for name in _FILES[self.kind]]
+        return next((path for path in paths if path.is_file()), paths[-1])
 
     @property
     def steps(self) -> list[str]:
@@ -43,50 +55,26 @@ class Project:
 
 @dataclass(frozen=True)
 class StepResult:
-    """It is plain data, since one process may run a step and another report it."""
+    """One process may run a step, and another report it."""
 
+    verdict: Verdict
+    seen: Observation
     command: tuple[str, ...] = ()
     log: str = ""
-    compiles: tuple[Compile, ...] = ()
-    was_up_to_date: bool = False
-    runs: tuple[Run, ...] = ()
-    wanted_to_run: bool = False
-    # Why code did not run, and why there is nothing to show.
-    stopped: str = ""
-    idle: str = ""
-    warnings: tuple[Diagnosis, ...] = ()
-    notes: tuple[str, ...] = ()
     tests: tuple[ProjectTest, ...] = ()
     seconds: float = 0.0
-    # At most one of these, if the step did not get to a good end.
-    failure: Diagnosis | None = None
-    unsupported: str = ""
-    excuse: str = ""
-    skipped: str = ""
+
+    @classmethod
+    def of_error(cls, error: Diagnosis) -> StepResult:
+        seen = Observation(errors=[error])
+        return cls(judge(seen, PASSED, Rules()), seen)
 
     @property
     def lets_others_follow(self) -> bool:
-        return not (self.failure or self.unsupported or self.excuse)
-
-    def enter(self, record: CellRecord) -> None:
-        """Raises what ended the step."""
-        record.compiles += self.compiles
-        record.runs += self.runs
-        record.diagnoses += self.warnings
-        record.notes += self.notes
-        record.project_tests = self.tests
-        # A row with a command counts as a build of its cell.
-        record.called = self.command if self.compiles or self.runs or self.excuse else ()
-        record.was_up_to_date, record.wanted_to_run = self.was_up_to_date, self.wanted_to_run
-        record.stopped, record.idle = self.excuse or self.stopped, self.idle
-        if self.failure:
-            raise self.error(self.failure)
-        if self.unsupported:
-            raise Unsupported(self.unsupported)
-        if self.excuse:
-            raise NotRun(self.excuse)
+        return self.verdict.status not in ("failed", "unsupported")
 
     def error(self, diagnosis: Diagnosis) -> BuildError:
-        error = BuildError(diagnosis, command=self.command)
+        # Repeated in place, nothing would stop such a step from writing.
+        error = BuildError(diagnosis, command=self.command * (diagnosis.code != "outside-write"))
         vars(error)["__notes__"] = [f"  log       {self.log}"] if self.log else []
         return error

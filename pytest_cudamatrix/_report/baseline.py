@@ -50,4 +50,6 @@ def with_changes(
                 now.gaps[where, row, arch] = f"their test is not part of {_THIS_RUN}"
     diff = compare(baseline, now, rules)
     problems = (*run.problems, *broken_rules(diff.changes))
+    if rules and not any(totals.compared for totals in diff.comparison.totals):
+        problems += (f"--cuda-fail-on checked nothing: no kernel is also in {baseline.name}",)
     return replace(run, comparison=diff.comparison, changes=diff.changes, problems=problems)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from .._base.status import HOST_CODE_ONLY
 from .grid import is_judged_as_its_gpu
 from .model import CellResult
 
@@ -19,7 +20,8 @@ def _covered_archs(cell: CellResult) -> Iterable[str]:
     built |= {arch.rstrip("af") for arch in built}
     if cell.images and all(image.kind == "ptx" for image in cell.images):
         built |= {arch for arch in cell.archs if arch.rstrip("af") in built}
-    is_host_code = cell.status == "built" and not built
+    is_host_code = cell.status == "built" and not built and cell.outcome == "passed"
+    is_host_code |= HOST_CODE_ONLY in cell.notes
     if is_host_code or is_judged_as_its_gpu(cell):
         return cell.archs
     return cell.archs if _is_taken_on_trust(cell) else built.intersection(cell.archs)
@@ -53,6 +55,23 @@ def unproven(
         own = [cell for cell in device if cell.toolkit == version]
         if own or not (picked or any(cell.toolkit == version for cell in deselected)):
             lines.append(_line(f"CUDA {version}", own))
+    return lines
+
+
+def idle_cells(cells: Sequence[CellResult], ids: Iterable[str], *, must_run: bool) -> list[str]:
+    """A line for each cell of a suite whose tests, with its package, proved nothing."""
+    lines = []
+    for name in ids:
+        own = [cell for cell in cells if cell.nodeid.endswith((f"[{name}]", f"-{name}]"))]
+        statuses = {cell.status for cell in own}
+        if any(cell.ran for cell in own) or "failed" in statuses or statuses <= {"unsupported"}:
+            continue
+        if must_run:
+            lines.append(
+                f"--cuda-require: nothing was proven for {name}, where no test ran a kernel"
+            )
+        elif not any(cell.images or HOST_CODE_ONLY in cell.notes for cell in own):
+            lines.append(f"nothing was proven for {name}: no test compiled or launched anything")
     return lines
 
 

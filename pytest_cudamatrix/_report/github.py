@@ -25,6 +25,8 @@ _MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _PROPERTY = {**_MESSAGE, ord(":"): "%3A", ord(","): "%2C"}
 _LONGEST_LINE = 500
 _EVIDENCE_SHOWN = 10
+# GitHub cuts the rest off.
+_LONGEST_MESSAGE = 4096
 
 
 class _Annotation(NamedTuple):
@@ -96,5 +98,8 @@ def _command(level: str, location: tuple[str, int] | None, title: str, message: 
         f"{name}={one_line(value).translate(_PROPERTY)}"
         for name, value in {**properties, "title": title}.items()
     )
-    text = "\n".join(printable(line, _LONGEST_LINE) for line in message)
-    return f"::{level} {named}::{text.translate(_MESSAGE)}"
+    lines = [printable(line, _LONGEST_LINE) for line in message]
+    # The cause comes first, and the fix and the test last. The evidence between them gives way.
+    while len(text := "\n".join(lines).translate(_MESSAGE)) > _LONGEST_MESSAGE and len(lines) > 1:
+        del lines[max(len(lines) - 4, 1)]
+    return f"::{level} {named}::{text}"

@@ -162,7 +162,7 @@ def squares_of(cells: Iterable[CellResult]) -> str:
 
 
 def floor(report: Report) -> str:
-    """The oldest toolkit and architecture from which everything passes; empty for one square."""
+    """The newest toolkits and architectures with which nothing fails; empty for one square."""
     tests = by_test(report.cells).values()
     judged = [cells for cells in tests if any(c.status in (*_PASSING, "failed") for c in cells)]
     squares: dict[tuple[str, str], set[str]] = defaultdict(set)
@@ -186,16 +186,25 @@ def floor(report: Report) -> str:
                 corners.append((t, a))
                 break
     if not corners:
-        return "There is no toolkit and architecture from which everything passes"
-    named = ", or from ".join(
-        " and ".join([f"CUDA {toolkits[t]}"] * any(toolkits) + [f"sm_{archs[a]}"] * any(archs))
-        + " on"
+        return "There is no toolkit and architecture from which on nothing fails"
+    named = ", or with ".join(
+        " for ".join(
+            [f"CUDA {', '.join(toolkits[t:])}"] * any(toolkits)
+            + [", ".join(f"sm_{arch}" for arch in archs[a:])] * any(archs)
+        )
         for t, a in corners
     )
     proven = set().union(*(statuses(*corner) for corner in corners))
-    weak = " or ".join(status for status in ("built", "unverified") if status in proven)
-    caveats = [f"some of it only {weak}" if proven & {*RAN} else f"only {weak}"] * bool(weak)
+    region = {pair for t, a in corners for pair in itertools.product(toolkits[t:], archs[a:])}
+    gaps = [(t, a) for t, a in region if not {(t, a), ("", a), (t, "")} & squares.keys()]
+    has_run = bool(proven & {*RAN})
+    if not has_run and "built" not in proven:
+        return ""
+    weak = [s for s in ("built", "unverified") if s in proven and (has_run or s != "built")]
+    caveats = [f"some of it only {' or '.join(weak)}"] * bool(weak)
     if aside := len(tests) - len(judged):
         caveats.append(f"apart from {counted(aside, 'test')} that no cell tried")
+    caveats += [f"{counted(len(gaps), 'pair')} of them not tried"] * bool(gaps)
     subject = "Every test" if report.problems else "Everything"
-    return f"{subject} passes from {named}" + f" ({'; '.join(caveats)})" * bool(caveats)
+    verb = "passes" if has_run and not weak else "passes or builds" if has_run else "builds"
+    return f"{subject} {verb} with {named}" + f" ({'; '.join(caveats)})" * bool(caveats)

@@ -14,14 +14,15 @@ from .._cuda.refusals import (
     INVALID_VALUE,
     OUT_OF_RESOURCES,
     Launch,
+    is_accepted_elsewhere,
     refusal_of,
     unportable_cluster,
 )
+from .._verdict.observation import Observation
 from .images import NO_BINARY
-from .loads import Loads
+from .loads import Deny, Loads
+from .server import Answer, Question
 from .target import Target
-from .trace import Trace
-from .wire import Answer, Question
 
 _STANDING_IN, _NO_GPU, _ASK_IN_FULL = 1, 2, -1
 # Of a function, from cuda.h.
@@ -54,9 +55,9 @@ class Device:
     """Each public method answers the verb of its name. Where 0 has to mean "leave it to the
     driver", the answer is one more than the value."""
 
-    def __init__(self, target: Target, trace: Trace, loads: Loads) -> None:
-        self._target, self._trace, self._loads = target, trace, loads
-        self._limits = target.limits
+    def __init__(self, target: Target, seen: Observation, loads: Loads, deny: Deny) -> None:
+        self._target, self._seen, self._loads = target, seen, loads
+        self._limits, self._deny = target.limits, deny
 
     def hello(self, question: Question) -> Answer:
         target = self._target
@@ -71,12 +72,14 @@ class Device:
         )
 
     def reached(self, question: Question) -> Answer:
-        self._trace.reached = True
+        self._seen.wanted_to_run = True
+        if why := self._target.why_absent:
+            self._deny(question.process, f"the command reached for a GPU, and {why}")
         return Answer()
 
     def bypassed(self, question: Question) -> Answer:
         name = question.parts[0].decode()
-        self._trace.escapes.append(f"the driver has a form of {name} that it doesn't know")
+        self._seen.escapes.append(f"the driver has a form of {name} that it doesn't know")
         return Answer()
 
     def attribute(self, question: Question) -> Answer:
@@ -103,14 +106,14 @@ class Device:
         elif attribute in _REQUIRED_CLUSTER:
             launch = replace(launch, cluster=value)
         if refusal := self._limits and refusal_of(launch, self._limits):
-            self._trace.setbacks.append(refusal.diagnosis)
+            self._seen.refused_requests.append(refusal.diagnosis)
             return Answer(INVALID_VALUE)
         return Answer()
 
     def not_set(self, question: Question) -> Answer:
         number, attribute, value, error, *_ = question.numbers
         if error == INVALID_VALUE and attribute == _MAX_DYNAMIC_SHARED and value > 0:
-            self._falls_short(f"give a block {value} bytes of dynamic shared memory")
+            self._falls_short(question, f"give a block {value} bytes of dynamic shared memory")
         return self._loads.unusable(question._replace(numbers=(number, error)))
 
     def occupancy(self, question: Question) -> Answer:
@@ -142,7 +145,7 @@ class Device:
             unknown = replace(launch, kernel=replace(launch.kernel, registers=0))
             if not (refusal_of(unknown, limits) or launch.cooperative):
                 return Answer()
-        self._trace.refusals.append(refusal.diagnosis)
+        self._refuse(question, launch, refusal.diagnosis)
         return Answer(refusal.error)
 
     def refused(self, question: Question) -> Answer:
@@ -156,13 +159,13 @@ class Device:
         refusal = limits and refusal_of(launch, limits)
         if self._target.stood_in_for and self._exceeds_present(launch):
             size = launch.dynamic_shared
-            self._falls_short(f"give a block {size} bytes of dynamic shared memory")
+            self._falls_short(question, f"give a block {size} bytes of dynamic shared memory")
         elif refusal and (not refusal.error or self._knows_registers(question)):
-            self._trace.refusals.append(refusal.diagnosis)
+            self._refuse(question, launch, refusal.diagnosis)
         elif error in (OUT_OF_RESOURCES, COOPERATIVE_TOO_LARGE) and self._target.stood_in_for:
-            self._falls_short(f"launch {launch.name} in this shape")
+            self._falls_short(question, f"launch {launch.name} in this shape")
         else:
-            self._trace.refusals.append(_unforeseen(launch, error))
+            self._loads.refuse(question.process, _unforeseen(launch, error), [launch.name], False)
         return Answer()
 
     def no_memory(self, question: Question) -> Answer:
@@ -172,12 +175,17 @@ class Device:
         summary = f"{size} bytes were asked for, but {self._target} has {total - used} left"
         fix = "allocate less at a time, or size the work from cudaMemGetInfo"
         evidence = (f"{used} of its {total} bytes were in use",)
-        self._trace.setbacks.append(Diagnosis("resource-limit", summary, evidence, fix))
+        self._seen.refused_requests.append(Diagnosis("resource-limit", summary, evidence, fix))
         return Answer()
 
     def not_allocated(self, question: Question) -> Answer:
-        self._falls_short(f"allocate {question.numbers[0]} more bytes")
+        self._falls_short(question, f"allocate {question.numbers[0]} more bytes")
         return Answer()
+
+    def _refuse(self, question: Question, launch: Launch, diagnosis: Diagnosis) -> None:
+        limits = self._launch(question)[1]
+        elsewhere = limits is not None and is_accepted_elsewhere(launch, limits)
+        self._loads.refuse(question.process, diagnosis, [launch.name], elsewhere)
 
     def _footprint(self, number: int, max_dynamic_shared: int, carveout: int) -> Footprint:
         most = max_dynamic_shared if max_dynamic_shared >= 0 else None
@@ -208,10 +216,10 @@ class Device:
         allowed = self._limits.shared_per_block if self._limits else 0
         return present is not None and present.shared_per_block < total <= allowed
 
-    def _falls_short(self, what: str) -> None:
+    def _falls_short(self, question: Question, what: str) -> None:
         target = self._target
         if target.stood_in_for:
-            self._trace.shortfalls.append(f"{target.present} can't {what}, as {target} may")
+            self._deny(question.process, f"{target.present} can't {what}, as {target} may")
 
 
 def _unforeseen(launch: Launch, error: int) -> Diagnosis:

@@ -6,96 +6,117 @@ import contextlib
 import os
 import shlex
 import shutil
-import sys
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
 from .._gpu.devices import visible_only
+from .._os import workspaces
 from .._os.native import NotBuilt
 from .._os.tempdirs import scratch_folder
 from .._os.user_dirs import cache_home
 from .._toolkit.home import Plan, with_additions
 from .._toolkit.toolkit import Toolkit, find_tool, runtime_dirs
-from . import libraries, tool_main
+from .._verdict.observation import Observation
+from . import libraries
 from .compiles import Compiles
+from .cubin_cache import CubinCache
 from .device import Device
 from .escapes import Watcher
 from .frameworks import Frameworks, cache_variables
-from .kept import Kept
 from .loads import Loads
-from .server import serving
+from .preload import Events, write_settings
+from .server import Answer, Question, serving
 from .target import Target
-from .tools import Tools
-from .trace import Trace
-from .wire import Answer, Question
+from .tool_call import ProjectBuild
+from .tool_main import VARIABLE
 
 _STUBS = "lib64/stubs"
 # The libraries that come with the driver, by their headers.
 _OF_THE_DRIVER = {"cuda.h": "libcuda.so", "nvml.h": "libnvidia-ml.so"}
+# Outside a cell it is the real tool, since build systems keep its path.
+_TOOL_SCRIPT = f"""#!/bin/sh
+[ -x "${VARIABLE}/tool" ] && exec "${VARIABLE}/tool" {{0}} "$@"
+exec {{0}} "$@"
+"""
 
 
 @dataclass
 class Environment:
     env: dict[str, str]
-    trace: Trace = field(default_factory=Trace)
-    # Why there is no stand-in driver, if there is none.
+    seen: Observation = field(default_factory=Observation)
+    # Why there are no stand-ins, if they were wanted.
     not_built: str = ""
+    # The words before a command that is to run here.
+    launcher: list[str] = field(default_factory=list)
     # Wraps the time for which the process of this id runs.
     watching: Callable[[int], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
-    # It is told each verb before that is answered.
-    before: Callable[[str], None] = lambda verb: None
+    # These add to `seen` what has been written to a file meanwhile.
+    collectors: list[Callable[[], None]] = field(default_factory=list)
+    # It is called when a process first shows itself.
+    on_arrival: Callable[[], None] = lambda: None
+
+    def take(self) -> Observation:
+        """All that was seen since the last time."""
+        for collect in self.collectors:
+            collect()
+        taken = self.seen.take()
+        taken.wanted_to_run, self.seen.wanted_to_run = self.seen.wanted_to_run, False
+        taken.not_run += [f"the stand-in can't be built: {self.not_built}"] * bool(self.not_built)
+        return taken
+
+
+def plain_environment(target: Target, extra: Mapping[str, str]) -> Environment:
+    """Only the toolkit and the GPU, with no stand-in."""
+    return Environment(_variables(target.toolkit, target, extra))
 
 
 @contextlib.contextmanager
 def environment(
-    target: Target,
-    driver: Path | None,
-    extra: Mapping[str, str],
-    *,
-    stands_in: bool = True,
-    tools: Tools | None = None,
-    root: Path | None = None,
+    target: Target, driver: Path | None, extra: Mapping[str, str], build: ProjectBuild | None = None
 ) -> Iterator[Environment]:
-    """`driver` is the real one. Without `stands_in` there is only the toolkit and the GPU.
-
-    `tools` is for a build, and hears of every compiler that runs. `root` is a scratch folder
-    for it, where that had to be known ahead.
-    """
-    toolkit = target.toolkit
-    if not stands_in:
-        yield Environment(_variables(toolkit, target, extra))
-        return
-    with contextlib.nullcontext(root) if root else scratch_folder() as root:
+    """`driver` is the real one."""
+    toolkit, cubins = target.toolkit, CubinCache()
+    with _folder_for(build) as root:
         fitted, folder = toolkit and with_stand_ins(toolkit), root / "lib64"
-        kept = Kept()
-        caches = cache_variables(kept.folder / _cell_name(target))
-        made = Environment(_variables(fitted, target, {**caches, **extra}))
-        folder.mkdir(exist_ok=True)
+        # A build's are as fresh as its folder. With no GPU only a compile proves anything.
+        caches = build.root if build else root if target.why_absent else cubins.folder
+        variables = {**cache_variables(caches / _cell_name(target)), **extra}
+        made = Environment(_variables(fitted, target, variables))
+        folder.mkdir()
         # CuPy takes the folder above NVRTC's for the toolkit.
         for name in ("bin", "include", "lib") if fitted and _is_here(fitted) else ():
             (root / name).symlink_to(Path(made.env["CUDA_HOME"], name))
         try:
-            _link_libraries(folder, made, driver, toolkit)
-            if tools:
-                tools.stand_in = made.env.get("CUDACXX", "")
-                _preload(made.env, folder, libraries.builds_library())
-            if driver and target.stood_in_for:
-                _preload(made.env, folder, libraries.frameworks_library())
+            preloads = _link_libraries(folder, made, driver, target)
         except NotBuilt as error:
-            made.not_built = str(error)
-        _enter(made.env, folder, toolkit)
-        loads = Loads(target, kept, made.trace)
+            made.not_built, preloads = str(error), []
+        _enter(made, folder, toolkit, preloads, build)
+        events = Events(folder, made.seen)
+        made.collectors.append(events.collect)
+        loads = Loads(target, cubins, made.seen, events.deny)
         parties = (
             loads,
-            Device(target, made.trace, loads),
-            Compiles(target, root, kept, made.trace),
-            Frameworks(target, folder, kept, made.trace),
-            tools,
+            Device(target, made.seen, loads, events.deny),
+            Compiles(target, cubins, made.seen, build),
+            Frameworks(target, folder, cubins, made.seen, made.take),
         )
         with serving(folder, _answerer(made, parties)):
             yield made
+
+
+@contextlib.contextmanager
+def _folder_for(build: ProjectBuild | None) -> Iterator[Path]:
+    """That of a build has the same path in every run, since compilers are told of it."""
+    if build is None:
+        with scratch_folder() as folder:
+            yield folder
+        return
+    workspaces.remove(folder := build.root / "cell")
+    folder.mkdir()
+    yield folder
 
 
 def _cell_name(target: Target) -> str:
@@ -134,8 +155,7 @@ def _with_stand_ins(toolkit: Toolkit, cache: Path) -> Toolkit:
     nvcc = toolkit.nvcc and (home / "bin" / "nvcc" if toolkit.home else toolkit.nvcc)
     for name, real in (("nvcc", nvcc), ("ptxas", find_tool(toolkit, "ptxas"))):
         if real and real.exists():
-            command = shlex.join([sys.executable, "-I", "-S", tool_main.__file__, str(real)])
-            added[f"bin/{name}"] = os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n')
+            added[f"bin/{name}"] = os.fsencode(_TOOL_SCRIPT.format(shlex.quote(str(real))))
     for name, library in _OF_THE_DRIVER.items() if added else ():
         header, stub = home / "include" / name, f"{_STUBS}/{library}"
         if header.exists() and not (home / stub).exists():
@@ -145,9 +165,10 @@ def _with_stand_ins(toolkit: Toolkit, cache: Path) -> Toolkit:
 
 
 def _link_libraries(
-    folder: Path, made: Environment, driver: Path | None, toolkit: Toolkit | None
-) -> None:
-    library = libraries.driver_library(driver)
+    folder: Path, made: Environment, driver: Path | None, target: Target
+) -> list[Path]:
+    """Returns those to preload. Each finds the cell beside the path by which it was loaded."""
+    library, toolkit = libraries.driver_library(driver), target.toolkit
     # Numba asks for the name without a version.
     for name in (libraries.DRIVER_SONAME, "libcuda.so"):
         (folder / name).symlink_to(library)
@@ -157,21 +178,41 @@ def _link_libraries(
         shutil.copy(libraries.nvrtc_library(toolkit.nvrtc, soname), folder / soname)
         (folder / "libnvrtc.so").symlink_to(soname)
     if driver:
-        made.watching = Watcher(driver, library, made.trace.escapes.append).watching
+
+        def escaped(how: str) -> None:
+            made.on_arrival()
+            made.seen.escapes.append(how)
+
+        made.watching = Watcher(driver, library, escaped).watching
+    # A copy, so that a cell within a cell has both loaded.
+    preloads = [Path(shutil.copy(libraries.process_library(), folder / "process.so"))]
+    if driver and target.stood_in_for:
+        preloads.append(folder / "frameworks.so")
+        preloads[-1].symlink_to(libraries.frameworks_library())
+    return preloads
 
 
-def _preload(env: dict[str, str], folder: Path, library: Path) -> None:
-    """It finds the socket beside the path by which it was loaded."""
-    (folder / library.name).unlink(missing_ok=True)
-    (folder / library.name).symlink_to(library)
-    put_first(env, "LD_PRELOAD", folder / library.name)
-    # AddressSanitizer refuses to start unless it is the first library.
-    put_first(env, "ASAN_OPTIONS", "verify_asan_link_order=0")
-
-
-def _enter(env: dict[str, str], folder: Path, toolkit: Toolkit | None) -> None:
-    env[tool_main.VARIABLE] = str(folder)
+def _enter(
+    made: Environment,
+    folder: Path,
+    toolkit: Toolkit | None,
+    preloads: Sequence[Path],
+    build: ProjectBuild | None,
+) -> None:
+    env, paths = made.env, [folder, *(runtime_dirs(toolkit) if toolkit else ())]
+    env[VARIABLE] = str(folder)
     put_first(env, "LD_LIBRARY_PATH", folder)
+    if preloads:
+        put_first(env, "LD_PRELOAD", *preloads)
+        # AddressSanitizer refuses to start unless it is the first library.
+        put_first(env, "ASAN_OPTIONS", "verify_asan_link_order=0")
+    if build:
+        write_settings(folder, paths, preloads, build.protected, [cache_home(), build.root])
+        made.launcher = [str(folder / "confine"), "--step"]
+        if any(map(Path(tempfile.gettempdir()).resolve().is_relative_to, build.protected)):
+            env["TMPDIR"] = str(folder.parent)
+    else:
+        write_settings(folder, paths, preloads)
     if toolkit and find_tool(toolkit, "ptxas") and "CUDA_HOME" in env:
         ptxas = os.path.join(env["CUDA_HOME"], "bin", "ptxas")
         env |= dict.fromkeys(("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH"), ptxas)
@@ -184,12 +225,15 @@ def _enter(env: dict[str, str], folder: Path, toolkit: Toolkit | None) -> None:
 def _answerer(made: Environment, parties: Sequence[object]) -> Callable[[Question], Answer]:
     def answer(question: Question) -> Answer:
         try:
-            made.before(question.verb)
+            if question.verb in ("hello", "plan", "nvrtc"):
+                made.on_arrival()
             party = next(party for party in parties if hasattr(party, question.verb))
             found: Answer = getattr(party, question.verb)(question)
+        except ConnectionError:
+            raise
         except Exception as error:
             said = f"it failed at {question.verb}: {type(error).__name__}: {error}"
-            made.trace.escapes.append(said)
+            made.seen.escapes.append(said)
             return Answer()
         return found
 

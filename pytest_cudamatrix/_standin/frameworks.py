@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 import pickle
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from .._binary.cubin import Cubin
 from .._binary.window import of_bytes
 from .._cuda.arch import Arch, ptx_runs_on
 from .._os.atomic import replacing
-from .kept import Kept
+from .._verdict.observation import Observation
+from .cubin_cache import CubinCache
+from .server import Answer, Question
 from .target import Target
-from .trace import Trace
-from .wire import Answer, Question
 
 _CACHES = {
     "CUPY_CACHE_DIR": "cupy",
@@ -33,8 +34,16 @@ def cache_variables(folder: Path) -> dict[str, str]:
 class Frameworks:
     """Each public method answers the verb of its name."""
 
-    def __init__(self, target: Target, folder: Path, kept: Kept, trace: Trace) -> None:
-        self._target, self._folder, self._kept, self._trace = target, folder, kept, trace
+    def __init__(
+        self,
+        target: Target,
+        folder: Path,
+        cubins: CubinCache,
+        seen: Observation,
+        take: Callable[[], Observation],
+    ) -> None:
+        self._target, self._folder, self._cubins, self._seen = target, folder, cubins, seen
+        self._take = take
 
     def copy_runtime(self, question: Question) -> Answer:
         """For `native/torch.c`. By this name it counts as one of NVIDIA's libraries."""
@@ -46,13 +55,13 @@ class Frameworks:
         return Answer(data=os.fsencode(copy))
 
     def torch_misled(self, question: Question) -> Answer:
-        self._trace.escapes.append("PyTorch's own kernels were chosen for the cell's GPU")
+        self._seen.escapes.append("PyTorch's own kernels were chosen for the cell's GPU")
         return Answer()
 
     def link_for(self, question: Question) -> Answer:
         """For `native/nvjitlink.c`: the code path, the place of its option, and another for it."""
         target = self._target
-        self._kept.grows()
+        self._cubins.grows()
         own = f"-arch={target.arch.sm}".encode()
         if target.is_present or not target.present or own not in question.parts:
             return Answer()
@@ -62,10 +71,10 @@ class Frameworks:
         return Answer(target.arch.number, question.parts.index(own), present)
 
     def linked_for(self, question: Question) -> Answer:
-        self._kept.keep_linked(Cubin(of_bytes(question.parts[0])), Arch(question.numbers[0]))
+        self._cubins.keep_linked(Cubin(of_bytes(question.parts[0])), Arch(question.numbers[0]))
         return Answer()
 
     def take(self, question: Question) -> Answer:
         """A process that runs many tests asks this after each."""
-        taken = self._trace.take()
-        return Answer(data=b"" if taken == Trace() else pickle.dumps(taken))
+        taken = self._take()
+        return Answer(data=b"" if taken == Observation() else pickle.dumps(taken))

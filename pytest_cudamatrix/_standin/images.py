@@ -25,7 +25,7 @@ from .._cuda.version import Version
 from .._os import process
 from .._os.tempdirs import scratch_folder
 from .._toolkit.toolkit import find_tool
-from .kept import Kept
+from .cubin_cache import CubinCache
 from .target import Target
 
 NO_BINARY, INVALID_PTX = 209, 218
@@ -93,6 +93,8 @@ class Module:
     relinked: bool = False
     refusal: Diagnosis | None = None
     shortfall: str = ""
+    # The images of one that is refused.
+    offered: Sequence[Piece] = ()
     toolkits: frozenset[Version] = field(default_factory=frozenset)
 
 
@@ -107,14 +109,14 @@ def pieces_of(data: bytes) -> list[Piece]:
 
 
 def module_for(
-    parts: Sequence[bytes], target: Target, kept: Kept, *, linking: bool = False
+    parts: Sequence[bytes], target: Target, cubins: CubinCache, *, linking: bool = False
 ) -> Module:
     """`parts` is an image, or the fatbin of a device link and those of its inputs."""
     pieces, *inputs = map(pieces_of, parts)
-    if premade := _retargeted_before(pieces, target, kept):
+    if premade := _retargeted_before(pieces, target, cubins):
         return premade
     own = _choice(pieces, target)
-    module = _carried(own, pieces, target, kept, linking) if isinstance(own, Piece) else own
+    module = _carried(own, pieces, target, cubins, linking) if isinstance(own, Piece) else own
     if inputs and not module.via:
         if relinked := _relinked(pieces, inputs, parts[1:], own, target):
             return relinked
@@ -127,14 +129,16 @@ def module_for(
     return replace(module, data=module.data and b"".join([module.data, *parts[1:]]))
 
 
-def _retargeted_before(pieces: Sequence[Piece], target: Target, kept: Kept) -> Module | None:
+def _retargeted_before(
+    pieces: Sequence[Piece], target: Target, cubins: CubinCache
+) -> Module | None:
     assert target.present is not None
     if len(pieces) != 1 or pieces[0].image.kind != "sass":
         return None
     (piece,) = pieces
     if not sass_runs_on(piece.image.arch, target.present.arch):
         return None
-    path = target.retargeted if piece.is_entry else kept.linked_from(piece.cubin)
+    path = target.retargeted if piece.is_entry else cubins.linked_from(piece.cubin)
     if path and ptx_runs_on(path, target.gpu.arch):
         return Module(arch=path, via="retargeted", running=piece, toolkits=_toolkits(piece))
     return None
@@ -150,13 +154,13 @@ def _choice(pieces: Sequence[Piece], target: Target) -> Piece | Module:
     gpu = replace(target.gpu, driver=(target.present or target.gpu).driver)
     verdict = images_verdict(images, gpu, lone_ptx=is_lone)
     if not verdict.loads:
-        return Module(refusal=verdict.diagnosis)
+        return Module(refusal=verdict.diagnosis, offered=pieces)
     wanted = ("sass" if verdict.via == "native" else "ptx", verdict.arch)
     return next(piece for piece in pieces if (piece.image.kind, piece.image.arch) == wanted)
 
 
 def _carried(
-    own: Piece, pieces: Sequence[Piece], target: Target, kept: Kept, linking: bool
+    own: Piece, pieces: Sequence[Piece], target: Target, cubins: CubinCache, linking: bool
 ) -> Module:
     """`own` itself if it runs here, or else the same code path in another form."""
     gpu = target.present
@@ -182,10 +186,10 @@ def _carried(
     if not (target.is_present or (twin := first("sass", sass_runs_on)) is None):
         return by(twin, "retargeted")
     ptx = first("ptx", ptx_runs_on)
-    is_kept = own.image.kind == "sass" and not ptx
-    if is_kept and not linking and (made := kept.twin_of(own.cubin, gpu.arch)):
+    is_lone_cubin = own.image.kind == "sass" and not ptx
+    if is_lone_cubin and not linking and (made := cubins.twin_of(own.cubin, gpu.arch)):
         return by(pieces_of(made)[0], "retargeted")
-    if is_kept and (text := kept.ptx_of(own.cubin)):
+    if is_lone_cubin and (text := cubins.ptx_of(own.cubin)):
         ptx = Piece(ptx_image(text.decode("latin-1")), text)
     if ptx is None or not ptx_runs_on(ptx.image.arch, gpu.arch):
         why = f"{target} would load {own.image}, which {gpu} can't run"
@@ -196,8 +200,8 @@ def _carried(
     if isinstance(cubin, str):
         why = f"its {ptx.image} is newer than the driver (CUDA {gpu.driver})"
         return Module(own=own, shortfall=f"{why}, and {cubin}")
-    if is_kept and not linking:
-        kept.keep_twin(own.cubin, cubin.data, gpu.arch)
+    if is_lone_cubin and not linking:
+        cubins.keep_twin(own.cubin, cubin.data, gpu.arch)
     return by(cubin, "retargeted")
 
 

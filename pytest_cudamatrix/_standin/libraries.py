@@ -20,8 +20,8 @@ _DRIVER: tuple[str, ...] = (
     "launches.c",
     "graphs.c",
     "memory.c",
+    "tests.c",
 )
-_DRIVER += ("tests.c",)
 
 DRIVER_SONAME = "libcuda.so.1"
 # CUDA_ERROR_STUB_LIBRARY
@@ -29,7 +29,7 @@ _STUB = 34
 
 
 def driver_library(real: Path | None) -> Path:
-    """With no real driver it only tells that a process reached for one. Raises NotBuilt."""
+    """Without a real driver, it only records that a process tried to use one. Raises NotBuilt."""
     return _wrapping(real, "driver", _DRIVER, [f"-Wl,-soname,{DRIVER_SONAME}"])
 
 
@@ -48,8 +48,9 @@ def _wrapping(real: Path | None, name: str, files: Sequence[str], flags: list[st
     return shared_library(name, [_NATIVE / file for file in ("link.h", "link.c", *files)], flags)
 
 
-def builds_library() -> Path:
-    return _wrapping(None, "builds", ["builds.c"], [])
+def process_library() -> Path:
+    files = ("process.h", "process.c", "writes.c", "children.c", "exits.c")
+    return shared_library("process", [_NATIVE / file for file in files], ["-fvisibility=hidden"])
 
 
 def frameworks_library() -> Path:

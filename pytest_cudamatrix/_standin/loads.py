@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import mmap
 import os
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,22 +17,39 @@ from .._binary.cubin import Cubin
 from .._binary.demangle import demangle
 from .._binary.window import Unreadable, of_bytes
 from .._cuda.occupancy import Footprint
+from .._verdict.observation import Observation, Refusal, Run
+from .cubin_cache import CubinCache
 from .images import NO_BINARY, Module, module_for
-from .kept import Kept
+from .server import Answer, Question
 from .target import Target
-from .trace import Launched, Trace
-from .wire import Answer, Question
 
 PREBUILT = -1
 
-# Told of another GPU, these pick kernels that the present one can't run.
-_NEED_THE_TRUTH = re.compile(
-    r"lib(?:cuda|cudadebugger|cublas|cufft|curand|cusolver|cusparse|cudnn|cudss|cutensor|cufile|"
-    r"custatevec|cupti|nccl|npp|nvjpeg|nvblas|nvcomp|nvshmem|nvinfer|nvcuvid|nvoptix|nvidia-|"
-    r"sanitizer|torch_cuda|magma)(?:(?<!libcuda)[^/]*|[-.][^/]*)"
+# These see the real GPU. Told of another, they would pick kernels that it can't run.
+_NVIDIAS_LIBRARY = re.compile(
+    r"lib(?:cuda|cudadebugger|cublas(?:Lt)?|cufft(?:w|Mp)?|curand|cusolver(?:Mg|Mp)?|cusparse(?:Lt)?"
+    r"|cudnn(?:_(?:adv|cnn|ops)(?:_infer|_train)?|_graph|_heuristic|_engines_\w+|_ext)?|cudss"
+    r"|cutensor(?:Mg)?|cufile(?:_rdma)?|custatevec|cupti|nccl|npp(?:c|s|i[a-z]{1,3})|nvjpeg(?:2k)?"
+    r"|nvblas|nvcomp|nvshmem(?:_host)?|nvinfer(?:_plugin|_lean|_dispatch|_builder_resource\w*)?"
+    r"|nvcuvid|nvoptix|nvidia-[\w-]+|sanitizer-(?:public|collection)|cuda-runtime"
+    r"|torch_cuda(?:_linalg|_cu|_cpp)?|magma)"
+    # auditwheel adds a checksum to the name.
+    r"(?:-[0-9a-f]{8})?\.so[.\w]*"
+)
+# `native/torch.c` replaces these.
+_TORCH_SYMBOLS = (
+    b"_ZN2at4cuda19getDevicePropertiesEa\0",
+    b"_ZN2at4cuda26getCurrentDevicePropertiesEv\0",
 )
 _SHIP_THEIR_KERNELS = re.compile(r".*/(?:cupy|cupyx|cupy_backends|torch/lib)/.*")
 _PREBUILT_KERNELS, _PREBUILT_CALLER = 1, 2
+_UNKNOWN_TORCH = "this PyTorch asks for the GPU's properties in a way that is unknown to it"
+Deny = Callable[[int, str], None]
+
+
+def has_torch_symbols(library: Path) -> bool:
+    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return all(data.find(symbol) >= 0 for symbol in _TORCH_SYMBOLS)
 
 
 @dataclass
@@ -51,27 +70,30 @@ class LoadedKernel:
 class Loads:
     """Each public method answers the verb of its name."""
 
-    def __init__(self, target: Target, kept: Kept, trace: Trace) -> None:
-        self._target, self._kept, self._trace = target, kept, trace
+    def __init__(self, target: Target, cubins: CubinCache, seen: Observation, deny: Deny) -> None:
+        self._target, self._cubins, self._seen = target, cubins, seen
+        self._deny = deny
         self._modules: dict[int, Module] = {}
         self._numbers = itertools.count(1)
         self.kernels: dict[int, LoadedKernel] = {}
 
     def origin(self, question: Question) -> Answer:
         path = os.fsdecode(question.parts[0])
-        if _NEED_THE_TRUTH.fullmatch(os.path.basename(path)):
+        if os.path.basename(path) == "libtorch_cuda.so" and self._target.stood_in_for:
+            self._seen.escapes += [_UNKNOWN_TORCH] * (not has_torch_symbols(Path(path)))
+        if _NVIDIAS_LIBRARY.fullmatch(os.path.basename(path)):
             return Answer(_PREBUILT_KERNELS | _PREBUILT_CALLER)
         return Answer(_PREBUILT_KERNELS if _SHIP_THEIR_KERNELS.fullmatch(path) else 0)
 
     def load(self, question: Question, *, linking: bool = False) -> Answer:
         try:
-            module = module_for(question.parts, self._target, self._kept, linking=linking)
+            module = module_for(question.parts, self._target, self._cubins, linking=linking)
         except (Unreadable, InputError):
             return Answer()  # The driver will judge it; if it runs, that is an escape.
         number = next(self._numbers)
         self._modules[number] = module
         if module.error:
-            self._met(module, module.error)
+            self._met(question, module, module.error)
         return Answer(number, module.error, module.data)
 
     def load_file(self, question: Question) -> Answer:
@@ -94,17 +116,17 @@ class Loads:
     def linked(self, question: Question) -> Answer:
         module = self._modules.get(question.numbers[0])
         if module and module.arch and not self._target.is_present:
-            self._kept.keep_linked(Cubin(of_bytes(question.parts[0])), module.arch)
+            self._cubins.keep_linked(Cubin(of_bytes(question.parts[0])), module.arch)
         return Answer()
 
     def unloaded(self, question: Question) -> Answer:
         number, error, *_ = question.numbers
-        self._met(self._modules[number], error)
+        self._met(question, self._modules[number], error)
         return Answer()
 
     def unusable(self, question: Question) -> Answer:
         number, error, *_ = question.numbers
-        self._met(self.kernels[number].module, error)
+        self._met(question, self.kernels[number].module, error)
         return Answer()
 
     def kernel(self, question: Question) -> Answer:
@@ -132,37 +154,61 @@ class Loads:
         return Answer()
 
     def launched(self, question: Question) -> Answer:
-        number, trace, toolkit = question.numbers[0], self._trace, self._target.toolkit
+        number, seen, toolkit = question.numbers[0], self._seen, self._target.toolkit
         if number == PREBUILT:
-            trace.ignored.append("only kernels of prebuilt libraries were launched")
+            seen.ignored.append("only kernels of prebuilt libraries were launched")
             return Answer()
         kernel = self.kernels.get(number)
         if kernel is None or kernel.module.arch is None or kernel.module.via is None:
-            trace.escapes.append("a kernel was loaded or launched in a way that it doesn't see")
+            seen.escapes.append("a kernel was loaded or launched in a way that it doesn't see")
             return Answer()
         module = kernel.module
         assert module.arch is not None and module.via is not None
         others = module.toolkits - {toolkit.version} if toolkit else frozenset()
         if others and toolkit and self._target.demands_toolkit:
-            trace.ignored.append(f"its kernels were built by CUDA {min(others)}, not by {toolkit}")
+            seen.ignored.append(f"its kernels were built by CUDA {min(others)}, not by {toolkit}")
         elif module.relinked and kernel.code_path > module.arch.number:
-            trace.escapes.append(f"the driver linked {kernel.name} from another code path")
+            seen.escapes.append(f"the driver linked {kernel.name} from another code path")
         else:
-            trace.launched.append(Launched(kernel.name, module.arch, module.via))
+            assert self._target.present is not None
+            gpu, role = self._target.present, self._target.stood_in_for
+            seen.runs.append(Run(module.arch, module.via, gpu, stood_in_for=role))
+            seen.kernels.append(kernel.name)
+        for refusal in seen.refusals:
+            if refusal.process == question.process and kernel.name in refusal.kernels:
+                refusal.was_launched_later = True
         return Answer()
 
-    def _met(self, module: Module, error: int) -> None:
-        trace, target = self._trace, self._target
+    def refuse(
+        self,
+        process: int,
+        diagnosis: Diagnosis,
+        kernels: Iterable[str],
+        is_accepted_elsewhere: bool,
+    ) -> None:
+        """Not a verb. A launch that is refused again and again is listed once."""
+        for known in self._seen.refusals:
+            if (known.process, known.diagnosis) == (process, diagnosis):
+                known.was_launched_later = False
+                return
+        refusal = Refusal(diagnosis, is_accepted_elsewhere, False, process, frozenset(kernels))
+        self._seen.refusals.append(refusal)
+
+    def _met(self, question: Question, module: Module, error: int) -> None:
+        process, target = question.process, self._target
         if module.refusal:
-            trace.refusals.append(module.refusal)
+            pieces = [piece for piece in module.offered if piece.image.kind != "lto"]
+            kernels = (demangle(symbol) for piece in pieces[:1] for symbol in piece.kernels)
+            self.refuse(process, module.refusal, kernels, bool(pieces))
         elif module.shortfall:
-            trace.shortfalls.append(module.shortfall)
+            self._deny(process, module.shortfall)
         elif error == NO_BINARY and not target.is_present:
-            trace.shortfalls.append(f"{target.present} can't load the code that {target} would")
+            self._deny(process, f"{target.present} can't load the code that {target} would")
         elif error in _NOT_LOADED:
             code, summary = _NOT_LOADED[error]
             fix = "`cudamatrix inspect --gpu` on the program or module tells what it lacks"
-            trace.refusals.append(Diagnosis(code, summary, (f"CUDA error {error}",), fix))
+            diagnosis = Diagnosis(code, summary, (f"CUDA error {error}",), fix)
+            self.refuse(process, diagnosis, (), error == NO_BINARY)
 
 
 _NOT_LOADED = {

@@ -22,6 +22,16 @@ _NO_FATBIN = _NO_CODE - {"-cuda"} | {"-ptx", "-cubin", "-ltoir", "-optix-ir"}
 _SUFFIXES = {"-c": ".o", "-dc": ".o", "-cubin": ".cubin", "-ptx": ".ptx", "-fatbin": ".fatbin"}
 _KEEPS = frozenset({"-keep", "-keep-dir", "-save-temps"})
 _WRITES_MORE = _KEEPS | {"-MD", "-MMD", "-MF", "-MT", "-MP", "-odir"}
+_NOT_ABOUT_THE_SOURCE = {
+    "",
+    "-o",
+    "-run",
+    "-dlto",
+    "-lib",
+    *_SUFFIXES,
+    *_WRITES_MORE,
+    *ARCH_OPTIONS,
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,8 @@ class Fitted:
     is_interactive: bool = False
     # Each source gives a file like `output`, under its own name.
     is_for_each_source: bool = False
+    # The options with which a source can be compiled again, for another target and output.
+    flags: tuple[str, ...] | None = None
 
 
 def gencode(virtual: Arch, code: object) -> str:
@@ -72,6 +84,7 @@ def fitted(
     line = _for_cell([*arguments, *added], folder, ambient, target)
     said = " ".join(o.value or "" for o in options if o.name == "-Xptxas").replace(",", " ")
     tells = "-res-usage" in values or {"-v", "--verbose"} & set(said.split())
+    rdc = ["-rdc=true"] * ("-dc" in values)
     assembles = bool(sources) and not once and not values.keys() & (_NO_FATBIN - {"-cubin"})
     return replace(
         line,
@@ -83,6 +96,7 @@ def fitted(
         keeps_files=any(o.name in _KEEPS for o in (*options, *split_options(ambient))),
         hides_usage=assembles and not tells,
         is_interactive=once,
+        flags=(*_tokens(o for o in options if o.name not in _NOT_ABOUT_THE_SOURCE), *added, *rdc),
         is_for_each_source="-o" not in values and bool(values.keys() & _SUFFIXES.keys()),
     )
 

@@ -1,75 +1,125 @@
-"""Reading back what the stand-in nvcc made, as a cell's own builds are read back."""
+"""Reading back what a compiler made in a cell, as a cell's own builds are read back."""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .._base.diagnosis import Diagnosis
+from .._base.errors import InputError
 from .._binary import fatbin
 from .._binary.read import read_binary, read_kernels
-from .._binary.usage import resources_of
-from .._binary.verdict import images_verdict
-from .._build.ptxas_log import spills
-from .._build.warnings import Kernels, hollow_warnings, ignored_limits
+from .._binary.verdict import images_verdict, load_verdict
+from .._build.trials import Trials
+from .._build.warnings import Kernels, kernel_resources, warnings_about
+from .._cuda.arch import Arch
 from .._cuda.image import Image
 from .._os import process
 from .._os.tempdirs import scratch_folder
 from .._toolkit.toolkit import find_tool
+from .._verdict.observation import Compile
 from .images import pieces_of
 from .nvcc_line import Fitted
 from .target import Target
-from .trace import Compile
+from .tool_call import Invocation
 
 
-def read_back(seen: Compile, line: Fitted, target: Target, usage: str) -> Compile:
-    """The compile with its images, resources and warnings. Raises InputError or Unreadable."""
-    output, twin = Path(seen.output), line.twin and Image("sass", line.twin[1])
-    binary = read_binary(output)
-    if not (seen.sources or (line.links_device_code and binary.with_code)):
-        return seen
-    images = tuple(image for image in binary.images if image != twin)
-    kernels = {image: found for image, found in read_kernels(output).items() if image != twin}
-    for done, assembled in _assembled(output, images, line, target):
-        if done.returncode:
-            return replace(seen, failed=True, log=done.output)
-        usage += done.output
-        kernels |= {image: (*kernels.get(image, ()), *found) for image, found in assembled.items()}
-    from_ptx = {image.arch: found for image, found in kernels.items() if image.kind == "ptx"}
-    sources, spilled = [Path(name) for name in seen.sources], spills(usage)
-    return replace(
-        seen,
-        images=images,
-        has_kernels=any(kernels.values()),
-        resources=tuple(
-            resources_of(kernel, image.arch, spilled.get((kernel.name, image.arch)))
-            for image, found in kernels.items()
-            for kernel in (found if image.kind == "sass" else ())
-        ),
-        warnings=(
-            *hollow_warnings(kernels, from_ptx, may_be_host_code=sources),
-            *ignored_limits(usage),
-        ),
-    )
+@dataclass(frozen=True)
+class ReadBack:
+    call: Invocation
+    line: Fitted
+    target: Target
+    # A folder in which the compiler may write.
+    scratch: Path | None
+
+    def described(self, seen: Compile, usage: str) -> Compile:
+        """With its images, resources and warnings. Raises InputError or Unreadable."""
+        output, line = Path(seen.output), self.line
+        twin, binary = line.twin and Image("sass", line.twin[1]), read_binary(output)
+        if not (seen.sources or (line.links_device_code and binary.with_code)):
+            return seen
+        images = tuple(image for image in binary.images if image != twin)
+        kernels = {image: found for image, found in read_kernels(output).items() if image != twin}
+        for done, assembled in self._assembled(output, images):
+            if done.returncode:
+                return replace(seen, failed=True, log=self.located(done.output))
+            usage += done.output
+            kernels |= {i: (*kernels.get(i, ()), *found) for i, found in assembled.items()}
+        from_ptx = {image.arch: found for image, found in kernels.items() if image.kind == "ptx"}
+        sources = [Path(name) for name in seen.sources]
+        return replace(
+            seen,
+            images=images,
+            has_kernels=any(kernels.values()),
+            resources=kernel_resources(kernels, usage),
+            warnings=warnings_about(kernels, from_ptx, usage, sources, self._trials(sources)),
+        )
+
+    def located(self, log: str) -> str:
+        """The log of a failure, led by the lines of the source that ptxas has refused."""
+        trials = self._trials([Path(name) for name in self.line.sources])
+        lines = trials.in_the_source(log, self.target.arch) if trials else []
+        return "\n".join([*lines, log])
+
+    def made(self, arguments: Sequence[str]) -> bytes:
+        """The output of the same compiler for another line. Raises OSError if that fails."""
+        with scratch_folder(self.scratch) as folder:
+            argv = [self.call.argv[0], *arguments, "-o", str(folder / "out")]
+            process.run(argv, timeout=1800, cwd=Path(self.call.cwd), env=self.call.env)
+            return (folder / "out").read_bytes()
+
+    def _trials(self, sources: Sequence[Path]) -> Trials | None:
+        def ptx_for(arch: Arch, flags: Sequence[str]) -> list[str] | None:
+            start = [*(self.line.flags or ()), *flags, "-ptx", f"-arch={arch.compute}"]
+            with contextlib.suppress(OSError):
+                return [self.made([*start, str(source)]).decode("latin-1") for source in sources]
+            return None
+
+        is_cuda = self.line.flags is not None and not any(s.suffix == ".ptx" for s in sources)
+        toolkit = self.target.toolkit
+        return Trials(toolkit, sources, ptx_for) if toolkit and sources and is_cuda else None
+
+    def _assembled(
+        self, output: Path, images: Sequence[Image]
+    ) -> Iterator[tuple[process.Finished, Kernels]]:
+        """nvcc lets bad PTX through, which the cell's GPU would meet only when it loads it."""
+        target, toolkit = self.target, self.target.toolkit
+        verdict = images_verdict([replace(image, ptx_isa=None) for image in images], target.gpu)
+        if verdict.via != "jit" or verdict.arch is None or toolkit is None or target.as_list:
+            return
+        arch = verdict.arch if verdict.arch.suffix else target.arch.base
+        ptxas = find_tool(toolkit, "ptxas") if arch in toolkit.archs else None
+        argv = [str(ptxas), "-v", f"-arch={arch.sm}", *["-c"] * self.line.is_relocatable]
+        texts = _texts(output, Image("ptx", verdict.arch)) if ptxas else []
+        for ptx in (text for text in texts if b";" in text):  # The others declare nothing.
+            with scratch_folder() as folder:
+                (folder / "in.ptx").write_bytes(ptx)
+                done = process.run([*argv, "in.ptx", "-o", "out"], timeout=1800, cwd=folder)
+                yield done, {} if done.returncode else read_kernels(folder / "out")
 
 
-def _assembled(
-    output: Path, images: Sequence[Image], line: Fitted, target: Target
-) -> Iterator[tuple[process.Finished, Kernels]]:
-    """nvcc lets bad PTX through, which the cell's GPU would meet only when it loads it."""
-    verdict = images_verdict([replace(image, ptx_isa=None) for image in images], target.gpu)
-    toolkit = target.toolkit
-    if verdict.via != "jit" or verdict.arch is None or toolkit is None or target.as_list:
-        return
-    arch = verdict.arch if verdict.arch.suffix else target.arch.base
-    ptxas = find_tool(toolkit, "ptxas") if arch in toolkit.archs else None
-    argv = [str(ptxas), "-v", f"-arch={arch.sm}", *["-c"] * line.is_relocatable]
-    texts = _texts(output, Image("ptx", verdict.arch)) if ptxas else []
-    for ptx in (text for text in texts if b";" in text):  # The others declare nothing.
-        with scratch_folder() as folder:
-            (folder / "in.ptx").write_bytes(ptx)
-            done = process.run([*argv, "in.ptx", "-o", "out"], timeout=1800, cwd=folder)
-            yield done, {} if done.returncode else read_kernels(folder / "out")
+def unloadable_programs(output: Path, target: Target) -> list[Diagnosis]:
+    """A program or a shared library must load on the cell's GPUs, as `inspect` would judge it."""
+    try:
+        binary = read_binary(output) if output.suffix != ".o" else None
+    except InputError:
+        return []
+    if binary is None or binary.format not in ("executable", "library") or not binary.with_code:
+        return []
+    found, name = [], output.name
+    for gpu in (*(each.gpu for each in target.each_gpu), *target.promised):
+        if refusal := load_verdict(binary, gpu).diagnosis:
+            code = "arch-missing" if refusal.code == "no-kernel-image" else refusal.code
+            own_list = f"let the target {name} take the cell's list, in place of one of its own"
+            fix = (
+                f"{own_list if code == 'arch-missing' else refusal.fix}\n"
+                f"if it is meant for other GPUs alone, add --cuda-accept={code}:{name}"
+            )
+            summary = f"{name} can't be loaded on {gpu}: {refusal.summary}"
+            found.append(Diagnosis(code, summary, refusal.evidence, fix))
+    return found
 
 
 def _texts(file: Path, wanted: Image) -> list[bytes]:

@@ -35,6 +35,8 @@ class Target:
     built_for: Gpu | None = None
     # Why the present GPU is not to be used.
     unfit: str = ""
+    # Other GPUs, with their drivers, on which linked programs must load.
+    promised: tuple[Gpu, ...] = ()
 
     def __str__(self) -> str:
         return str(self.gpu)
@@ -44,6 +46,11 @@ class Target:
         """A cell names no driver, so none is too old for its code."""
         name = self.product.name if self.product else ""
         return Gpu(self.arch.base, RELEASES[-1].version, name)
+
+    @property
+    def each_gpu(self) -> list[Target]:
+        """One for each architecture of a whole list."""
+        return [replace(self, arch=arch, product=None) for arch in self.as_list or ()] or [self]
 
     @property
     def as_diagnosed(self) -> Gpu | None:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .._base.diagnosis import Diagnosis
 from .._base.errors import InputError
+from .._base.limits import listed
 from .._binary.audit import extra_images, missing_archs, pooled
 from .._binary.dispatch import is_nvidias
 from .._binary.model import Binary, distinct
@@ -89,7 +90,7 @@ def inspect(
     if gpu is None and driver is not None:
         raise InputError("a driver needs a GPU: add gpu=90, or gpu='native' for the present one")
     gpus = tuple(read_gpu(name, driver) for name in gpu_names(gpu))
-    globs = [exclude] if isinstance(exclude, str) else list(exclude)
+    globs = listed("exclude", exclude, str, "a glob")
     files = inspect_files(Path(path), promised, gpus, Exclusions(globs))
     return Inspection(tuple(files), next(iter(gpus), None), gpus)
 

@@ -4,9 +4,9 @@ import contextlib
 import subprocess
 
 import pytest
+from pytest_cudamatrix._gpu.program import run_program
 
 from pytest_cudamatrix._base.errors import InputError
-from pytest_cudamatrix._gpu.program import run_program
 from pytest_cudamatrix._gpu.sanitizer import find_sanitizer
 
 

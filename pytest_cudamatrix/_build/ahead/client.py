@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..._os import meeting, process
+from ..._os import local_socket, process
 from ..._os.user_dirs import cache_home
 from ..trace import preloading
 
@@ -68,12 +68,12 @@ class ServerLink:
         """Have the server start up. True if it is this process that started it."""
         if self._usable and not self._connection:
             with self._or_do_without():
-                if place := meeting.open_place(self.run):
-                    with place:
-                        self._connection = meeting.visit(self.run)
-                        self._child = self._launch(place.fileno())
+                if listener := local_socket.listen(self.run):
+                    with listener:
+                        self._connection = local_socket.connect(self.run)
+                        self._child = self._launch(listener.fileno())
                 else:
-                    self._connection = meeting.visit(self.run)
+                    self._connection = local_socket.connect(self.run)
         return self._child is not None
 
     def start(self, requests: Iterable[Request]) -> None:
@@ -119,15 +119,15 @@ class ServerLink:
         if tests:
             self._send("withdraw", tests)
 
-    def _launch(self, place: int) -> subprocess.Popen[bytes]:
-        argv = [sys.executable, "-c", _BOOT.format(__package__), str(place), self.run]
+    def _launch(self, listener: int) -> subprocess.Popen[bytes]:
+        argv = [sys.executable, "-c", _BOOT.format(__package__), str(listener), self.run]
         argv += map(os.path.abspath, sys.path)
         null = subprocess.DEVNULL
         if not self._shared:
-            return process.start(argv, stdin=null, stdout=null, stderr=null, pass_fds=[place])
-        # It must outlive this worker. It ends by itself once it has no visitor left.
+            return process.start(argv, stdin=null, stdout=null, stderr=null, pass_fds=[listener])
+        # It must outlive this worker. It ends by itself once it has no client left.
         return subprocess.Popen(
-            argv, stdin=null, stdout=null, stderr=null, pass_fds=[place], start_new_session=True
+            argv, stdin=null, stdout=null, stderr=null, pass_fds=[listener], start_new_session=True
         )
 
     def _send_builds(self, verb: str, builds: object) -> None:

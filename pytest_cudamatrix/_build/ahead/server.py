@@ -1,4 +1,4 @@
-"""The process that builds ahead for a whole run. It ends when its last visitor has left or died."""
+"""The process that builds ahead for a whole run. It ends when its last client has left or died."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import sys
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
-from ..._os import meeting
+from ..._os import local_socket
 from ..._os.cpu_limits import Memory
 from ..._os.locks import JobSlots
 from ..._os.user_dirs import use_cache_home
@@ -35,25 +35,25 @@ def main(descriptor: str, run: str) -> None:
 
 
 class _Server:
-    def __init__(self, place: socket.socket, run: str) -> None:
-        self._place, self._run = place, run
-        self._visitors: list[Connection] = []
+    def __init__(self, listener: socket.socket, run: str) -> None:
+        self._listener, self._run = listener, run
+        self._clients: list[Connection] = []
         self._store: Store | None = None
         self._scheduler: BuildScheduler | None = None
 
     def serve(self) -> None:
         self._admit()
-        while self._visitors:
-            ready = wait([self._place, *self._visitors], _TICK)
-            if self._place in ready:
+        while self._clients:
+            ready = wait([self._listener, *self._clients], _TICK)
+            if self._listener in ready:
                 self._admit()
-            for visitor in [each for each in self._visitors if each in ready]:
-                self._listen_to(visitor)
+            for client in [each for each in self._clients if each in ready]:
+                self._listen_to(client)
             if self._scheduler:
                 self._scheduler.supervise()
 
     def close(self) -> None:
-        self._place.close()
+        self._listener.close()
         if self._scheduler:
             self._scheduler.close()
             self._scheduler = None
@@ -62,21 +62,21 @@ class _Server:
 
     def _admit(self) -> None:
         with contextlib.suppress(OSError):
-            visitor = meeting.receive(self._place)
-            visitor.send("ready")
-            self._visitors.append(visitor)
+            client = local_socket.accept(self._listener)
+            client.send("ready")
+            self._clients.append(client)
 
-    def _listen_to(self, visitor: Connection) -> None:
+    def _listen_to(self, client: Connection) -> None:
         try:
-            verb, argument = visitor.recv()
+            verb, argument = client.recv()
         except (OSError, EOFError):
             verb, argument = "leave", None
         if verb == "leave":
-            self._visitors.remove(visitor)
-            if not self._visitors:
+            self._clients.remove(client)
+            if not self._clients:
                 self.close()
-            with contextlib.suppress(OSError), visitor:
-                visitor.send((bool(self._store and self._store.grew), not self._visitors))
+            with contextlib.suppress(OSError), client:
+                client.send((bool(self._store and self._store.grew), not self._clients))
         elif verb == "set_up":
             self._scheduler = self._scheduler or self._set_up(argument)
         else:

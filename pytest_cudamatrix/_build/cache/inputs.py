@@ -8,10 +8,11 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..._os.probe_cache import content_hash
+from ..._os.probe_cache import content_hash, file_digest
 from ..request import Request
 from ..trace import Trace
 from .store import Store, digest
@@ -21,11 +22,42 @@ SYSTEM = ("/bin/", "/etc/", "/lib", "/sbin/", "/usr/bin/", "/usr/lib", "/usr/sbi
 _CLOCK = re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__")
 # A program or library above this size is hashed again only when its inode has changed.
 _LARGE = 1 << 20
+# The same for one of a project's files, such as a framework's library.
+_HUGE = 32 << 20
 _MOST_PARTS = 32
 # For more than these, one listing of their folder is quicker than a look for each.
 _FEW_NAMES = 4
 
 Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Where a compile ran, and what it was given beside its files."""
+
+    folder: Path
+    # The machine's folders, and the PATH on which programs are found.
+    stable: tuple[str, ...]
+    search: str
+    texts: tuple[bytes, ...]
+    # Paths within this folder are stored as `spell` gives them, unless a text names it.
+    root: Path | None = None
+    spell: Callable[[Path], str] = str
+
+
+def scope_of(request: Request) -> Scope:
+    toolkit, host = request.toolkit, request.host
+    trees = [*toolkit.include_dirs, *toolkit.tool_dirs, *(host.system_includes if host else ())]
+    trees += [toolkit.nvcc.parent.parent] if toolkit.nvcc else []
+    trees += [toolkit.root, *(program.parent for program in (host.programs if host else ()))]
+    # Debian's toolkit has /usr for its root, and a project may lie under that too.
+    stable = (*SYSTEM, *(f"{tree}/" for tree in trees if not request.folder.is_relative_to(tree)))
+    # NVRTC is handed its source, so that is not among the files that it read.
+    texts = [read_bytes(source) or b"" for source in request.sources]
+    given = (*request.flags, *(v for _, v in (*request.defines, *request.env)), request.code)
+    texts += [text.encode(errors="surrogateescape") for text in given if text]
+    search = os.environ.get("PATH", os.defpath)
+    return Scope(request.folder, stable, search, tuple(texts), request.root, request.spell)
 
 
 class Inputs:
@@ -37,39 +69,34 @@ class Inputs:
         self._verdicts: dict[tuple[str, str], bool] = {}
         self._machine_parts: dict[object, tuple[bytes, bool]] = {}
 
-    def record(self, trace: Trace, request: Request, started_ns: int) -> tuple[bytes, bytes, bool]:
-        """The project's part and the machine's, and whether they vouch for the build."""
-        folder, (own, stable) = request.folder, _divided(trace, request)
-        files = {
-            path: read_bytes(folder / path) or b""
-            for path in own.read
-            if os.path.isfile(folder / path)
-        }
-        # NVRTC is handed its source, so that is not among the files that it read.
-        texts = [*files.values(), *(read_bytes(source) or b"" for source in request.sources)]
-        given = (*request.flags, *(v for _, v in (*request.defines, *request.env)), request.code)
-        texts += [text.encode(errors="surrogateescape") for text in given if text]
-        machine, is_whole = self._machine_part(stable, trace.programs)
-        vouched = (
+    def record(self, trace: Trace, scope: Scope, started_ns: int) -> tuple[bytes, bytes, bool]:
+        """The project's part and the machine's, and whether they are all that decided the build."""
+        folder, (own, stable) = scope.folder, _divided(trace, scope)
+        files = [path for path in own.read if os.path.isfile(folder / path)]
+        small = (folder / path for path in files if os.path.getsize(folder / path) <= _HUGE)
+        texts = [*(read_bytes(path) or b"" for path in small), *scope.texts]
+        digests = {path: digest_of(folder / path) for path in files}
+        machine, is_whole = self._machine_part(stable, trace.programs, scope.search)
+        cacheable = (
             is_whole
             and not any(_changed_since(folder / path, started_ns) for path in files)
             and not any(b"\0" not in text and _CLOCK.search(text) for text in texts)
-            and all(os.path.exists(folder / path) for path in own.read - files.keys())
+            and all(os.path.exists(folder / path) for path in own.read - digests.keys())
         )
         # NVRTC makes every path absolute. They move with the checkout unless it names itself.
-        pinned = any(os.fsencode(request.root) in text for text in texts)
+        pinned = not scope.root or any(os.fsencode(scope.root) in text for text in texts)
 
         def spell(path: str) -> str:
-            return path if pinned or not os.path.isabs(path) else request.spell(Path(path))
+            return path if pinned or not os.path.isabs(path) else scope.spell(Path(path))
 
-        project = _part(own, {path: digest(data) for path, data in files.items()}, folder, spell)
+        project = _part(own, digests, folder, spell)
         project["programs"] = sorted(map(spell, own.programs))
-        return json.dumps(project, sort_keys=True).encode(), machine, vouched
+        return json.dumps(project, sort_keys=True).encode(), machine, cacheable
 
-    def _machine_part(self, trace: Trace, programs: set[str]) -> tuple[bytes, bool]:
+    def _machine_part(self, trace: Trace, programs: set[str], search: str) -> tuple[bytes, bool]:
         """Most compiles have the same one. It is not whole if something that was read is gone."""
         kinds = trace.read, trace.present, trace.absent, trace.listed, programs
-        key = (*map(frozenset, kinds), os.environ.get("PATH", ""))
+        key = (*map(frozenset, kinds), search)
         if found := self._machine_parts.get(key):
             return found
         files = {path: self._stable_digest(path) for path in trace.read if os.path.isfile(path)}
@@ -77,7 +104,7 @@ class Inputs:
         part["on_path"] = {
             name: self._stable_digest(path)
             for path in programs
-            if shutil.which(name := os.path.basename(path)) == path
+            if shutil.which(name := os.path.basename(path), path=search) == path
         }
         is_whole = all(map(os.path.exists, trace.read - files.keys()))
         if len(self._machine_parts) > _MOST_PARTS:
@@ -85,21 +112,33 @@ class Inputs:
         found = self._machine_parts[key] = json.dumps(part, sort_keys=True).encode(), is_whole
         return found
 
-    def unchanged(self, store: Store, handle: str, folder: Path, known: Mapping[str, str]) -> bool:
-        """`known` has the digests of files that the caller has just read."""
-        if handle not in self._records:
+    def unchanged(
+        self,
+        store: Store,
+        handle: str,
+        folder: Path,
+        known: Mapping[str, str],
+        search: str | None = None,
+        localize: Callable[[bytes], bytes] | None = None,
+    ) -> bool:
+        """`known` has the digests of files that the caller has just read. `localize` fills in the
+        placeholders of a project's record."""
+        if (record := self._records.get(handle)) is None:
             if (data := store.get(handle)) is None:
                 return False
-            self._records[handle] = json.loads(data)
-        record = self._records[handle]
+            record = json.loads(localize(data) if localize else data)
+            if not localize or "on_path" in record:
+                self._records[handle] = record
         if "on_path" not in record:
             return all(
                 (known.get(file) or digest_of(os.path.join(folder, file))) == expected
                 for file, expected in record["read"].items()
             ) and _looks_the_same(record, folder)
-        key = handle, os.environ.get("PATH", "")
+        key = handle, search or os.environ.get("PATH", os.defpath)
         if key not in self._verdicts:
-            tools = ((shutil.which(name) or "", d) for name, d in record["on_path"].items())
+            tools = (
+                (shutil.which(name, path=key[1]) or "", d) for name, d in record["on_path"].items()
+            )
             self._verdicts[key] = _looks_the_same(record, folder) and all(
                 self._stable_digest(file) == expected
                 for file, expected in (*record["read"].items(), *tools)
@@ -129,9 +168,9 @@ def merged(records: Iterable[bytes]) -> bytes | None:
     return json.dumps(whole, sort_keys=True).encode()
 
 
-def _divided(trace: Trace, request: Request) -> tuple[Trace, Trace]:
+def _divided(trace: Trace, scope: Scope) -> tuple[Trace, Trace]:
     """What concerns the project, and what the machine."""
-    trees, search = _stable_trees(request), {*os.get_exec_path()}
+    trees, search = scope.stable, {*scope.search.split(os.pathsep)}
     kinds = trace.read, trace.present, trace.absent, trace.listed, trace.programs
     own = [{path for path in paths if not f"{path}/".startswith(trees)} for paths in kinds]
     sought = {path for path in own[2] if os.path.isabs(path) and os.path.dirname(path) in search}
@@ -162,8 +201,12 @@ def read_bytes(path: str | Path) -> bytes | None:
 
 
 def digest_of(path: str | Path) -> str | None:
-    data = read_bytes(path)
-    return None if data is None else digest(data)
+    try:
+        with open(path, "rb", buffering=0) as file:
+            is_huge = os.fstat(file.fileno()).st_size > _HUGE
+            return file_digest(Path(path))[:40] if is_huge else digest(file.read())
+    except OSError:
+        return None
 
 
 def appeared(absent: Mapping[str, Sequence[str]], folder: Path) -> list[str]:
@@ -189,15 +232,6 @@ def _looks_the_same(record: Record, folder: Path) -> bool:
         and all(os.path.lexists(os.path.join(folder, path)) for path in record["present"])
         and all(_listing(folder / path) == names for path, names in record["listed"].items())
     )
-
-
-def _stable_trees(request: Request) -> tuple[str, ...]:
-    toolkit, host = request.toolkit, request.host
-    trees = [*toolkit.include_dirs, *toolkit.tool_dirs, *(host.system_includes if host else ())]
-    trees += [toolkit.nvcc.parent.parent] if toolkit.nvcc else []
-    trees += [toolkit.root, *(program.parent for program in (host.programs if host else ()))]
-    # Debian's toolkit has /usr for its root, and a project may lie under that too.
-    return (*SYSTEM, *(f"{tree}/" for tree in trees if not request.folder.is_relative_to(tree)))
 
 
 def _listing(folder: Path) -> list[str] | None:

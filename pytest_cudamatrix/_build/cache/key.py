@@ -11,7 +11,7 @@ from .inputs import digest_of
 from .store import digest
 
 # Raise it with any change to what an entry holds or to how a build is made.
-_VERSION = 5
+VERSION = 6
 
 # These write the working directory into the output.
 _PLACE_BOUND = ("-G", "-g", "-lineinfo", "-src-in-ptx", "-Xcompiler")
@@ -35,7 +35,7 @@ def key_of(request: Request, sources: list[str], identity: object) -> str:
     """`identity` is what the request's compiler adds."""
     place_bound = request.values_of(*_PLACE_BOUND)
     parts = (
-        _VERSION,
+        VERSION,
         request.toolkit.fingerprint,
         request.compiler,
         request.host and request.host.fingerprint,

@@ -21,6 +21,7 @@ from typing import Any, Literal
 
 from ..._os import locks
 from ..._os.atomic import replacing
+from ..._os.private import private_folder
 
 DEFAULT_LIMIT = 5 << 30
 
@@ -49,7 +50,7 @@ class Store:
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
         """Keeps other runs from evicting what this one touches. Raises OSError if read-only."""
-        marker = self.folder / "runs" / f"{time.time_ns()}-{uuid.uuid4().hex}"
+        marker = private_folder(self.folder) / "runs" / f"{time.time_ns()}-{uuid.uuid4().hex}"
         marker.parent.mkdir(parents=True, exist_ok=True)
         try:
             with locks.held(marker):

@@ -14,10 +14,11 @@ from ..._base.errors import InputError
 from ..._base.text import items
 from ..._build.compiler import COMPILERS
 from ..._build.request import Kind
-from ..._cell.build_args import BuildArgs, as_codes, as_defines, as_paths
-from ..._gpu.program import has_main
+from ..._cell.build_args import BuildArgs, as_defines, as_paths
+from ..._cmdline.main_function import has_main
 from ..._matrix.cell_spec import CellSpec
 from ..._matrix.matrix import Narrowing
+from ..._verdict.accepting import accepted_codes
 from ..marks import read_narrowing
 from .items import Program, Source
 
@@ -98,7 +99,7 @@ def _setting(word: str, folder: Path) -> tuple[str, str]:
     if key in _MARKER_KEYS:
         narrowing_in({key: value})
     if key == "accept":
-        as_codes(value)
+        accepted_codes(value)
     if key == "cwd" and not os.path.isdir(folder / value):
         raise ValueError(f"there is no folder {folder / value}")
     for part in shlex.split(value) if key in _LISTS else ():
@@ -110,7 +111,7 @@ def _setting(word: str, folder: Path) -> tuple[str, str]:
 def accepted_warnings(rules: Sequence[SourceOptions]) -> dict[Path, tuple[str, ...]]:
     found: dict[Path, tuple[str, ...]] = {}
     for rule in rules:
-        codes = as_codes(value for key, value in rule.values if key == "accept")
+        codes = accepted_codes(value for key, value in rule.values if key == "accept")
         found |= {file: (*found.get(file, ()), *codes) for file in rule.files if codes}
     return found
 

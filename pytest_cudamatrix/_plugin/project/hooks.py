@@ -6,22 +6,25 @@ import contextlib
 import os
 import shutil
 import uuid
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 import pytest
 
 from ..._base.errors import InputError
+from ..._build.cache.commands import CommandCache
+from ..._build.cache.store import Store
 from ..._build.supplier import BUILD_TIMEOUT
 from ..._bundle.suppliers import Exporter
 from ..._cell.runtime import Runtime
 from ..._os.cpu_limits import default_jobs
-from ..._project import causes
-from ..._project.job import Limit, cells_at_once
-from ..._project.mirror import tree_around
+from ..._os.locks import JobSlots
+from ..._os.user_dirs import cache_home
+from ..._project.bundling import Bundling
 from ..._project.model import Project
-from ..._project.runner import Runner
-from ..._project.shipping import Shipping
+from ..._project.scheduler import StepScheduler, cells_at_once
+from ..._project.tree import tree_around
+from ..._runner import causes
 from ..collect.paths import named_paths
 from ..marks import spec_of
 from ..options import COMMAND_LINE
@@ -29,26 +32,15 @@ from ..run_config import RunConfig
 from ..settings import Settings
 from .items import ProjectFile, StepItem
 
-_FILES = {
-    "cmake": ("CMakeLists.txt",),
-    "package": ("setup.py", "pyproject.toml"),
-    "commands": (
-        "GNUmakefile",
-        "makefile",
-        "Makefile",
-        "meson.build",
-        "CMakeLists.txt",
-        "commands",
-    ),
-}
-
 
 def projects_of(settings: Settings, root: Path) -> list[Project]:
     projects = []
     if folder := settings.cmake:
         for tool in ("ctest",) if settings.import_ else ("cmake", "ctest"):
             if not shutil.which(tool):
-                raise InputError(f"--cuda-cmake: {causes.not_found(tool)}")
+                raise InputError(
+                    f"--cuda-cmake: {causes.not_started(tool, FileNotFoundError(2, '', tool))}"
+                )
         projects.append(Project("cmake", folder, tree_around(folder, root), (settings.cmake_args,)))
     if settings.command:
         folder, steps = settings.command[0][0], tuple(words for _, words in settings.command)
@@ -58,33 +50,45 @@ def projects_of(settings: Settings, root: Path) -> list[Project]:
     return projects
 
 
-def runner_for(
+def scheduler_for(
     config: pytest.Config, run: RunConfig, runtime: Runtime, resources: contextlib.ExitStack
-) -> Runner:
+) -> StepScheduler:
     assert run.job_slots is not None
     supplier = runtime.supplier
-    shipping = Shipping(
+    bundling = Bundling(
         supplier.contents if isinstance(supplier, Exporter) else None,
         run.settings.import_,
         run.bundle.projects if run.bundle else {},
     )
     jobs, cells = run.settings.jobs or default_jobs(), len(run.matrix.suite_specs(run.settings.per))
     seconds = run.settings.timeout or BUILD_TIMEOUT * min(cells, cells_at_once(jobs))
-    limit = Limit(jobs, run.job_slots, seconds)
     name = getattr(config, "workerinput", {}).get("testrunuid") or uuid.uuid4().hex
-    return resources.enter_context(contextlib.closing(Runner(runtime, limit, name, shipping)))
+    cache = None if run.settings.no_cache else resources.enter_context(_cache(run.settings))
+    slots = JobSlots(jobs, run.job_slots)
+    scheduler = StepScheduler(runtime, slots, cache, bundling, name, seconds)
+    return resources.enter_context(contextlib.closing(scheduler))
 
 
-def file_of(project: Project) -> Path:
-    """The file whose tests its steps are."""
-    paths = [project.folder / name for name in _FILES[project.kind]]
-    return next((path for path in paths if path.is_file()), paths[-1])
+@contextlib.contextmanager
+def _cache(settings: Settings) -> Iterator[CommandCache | None]:
+    """None where the cache can't be written."""
+    store, cache = Store(cache_home()), None
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            stack.enter_context(store.in_use())
+            cache = CommandCache(store)
+        yield cache
+    if store.grew:
+        with contextlib.suppress(OSError):
+            store.trim(settings.cache_size)
 
 
 class ProjectPlugin:
-    def __init__(self, run: RunConfig, projects: Sequence[Project], runner: Runner) -> None:
-        self._run, self._projects, self._runner = run, projects, runner
-        self._paths = list(dict.fromkeys(map(file_of, projects)))
+    def __init__(
+        self, run: RunConfig, projects: Sequence[Project], scheduler: StepScheduler
+    ) -> None:
+        self._run, self._projects, self._scheduler = run, projects, scheduler
+        self._paths = list(dict.fromkeys(project.file for project in projects))
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.File | None:
         named = file_path in self._paths and parent.session.isinitpath(file_path)
@@ -109,7 +113,7 @@ class ProjectPlugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
-        """Workers are dealt their tests one by one, and so build side by side as it is."""
+        """Workers are given their tests one by one, and so build side by side as it is."""
         config = session.config
         if hasattr(config, "workerinput") or config.option.collectonly or session.testsfailed:
             return
@@ -119,16 +123,16 @@ class ProjectPlugin:
             if isinstance(item, StepItem) and spec and spec.toolkit and not spec.unsupported:
                 last[item.project, spec] = item.index - item.project.is_test_step(item.index)
         for (project, spec), index in () if config.getoption("setupplan") else last.items():
-            self._runner.start(project, spec, index)
+            self._scheduler.start(project, spec, index)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        self._runner.close()
+        self._scheduler.close()
 
     def _is_added(self, path: Path, named: Sequence[Path]) -> bool:
         """One from the configuration file is part of the suite, which any path narrows."""
         origins = self._run.settings.origins
-        names = (project.kind.rstrip("s") for project in self._projects if file_of(project) == path)
+        names = (project.kind.rstrip("s") for project in self._projects if project.file == path)
         typed = any(origins.get(name, ("", ""))[1] == COMMAND_LINE for name in names)
         if any(each in self._paths for each in named):
             return False
@@ -139,7 +143,7 @@ class ProjectPlugin:
             parent,
             path=path,
             nodeid=Path(os.path.relpath(path, parent.config.rootpath)).as_posix(),
-            projects=[project for project in self._projects if file_of(project) == path],
+            projects=[project for project in self._projects if project.file == path],
             run=self._run,
-            runner=self._runner,
+            scheduler=self._scheduler,
         )

@@ -9,11 +9,13 @@ import zlib
 from collections.abc import Iterator, Sequence
 from concurrent import futures
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import pytest
 
-from ..._base.errors import CudaMatrixError, NotRun, Unsupported
+from ..._base.errors import Unsupported
+from ..._base.status import HOST_CODE_ONLY
+from ..._cell.record import CellRecord
 from ..._fuzz.campaign import Campaign, FindingStore
 from ..._fuzz.examples import DrawContext, Example
 from ..._fuzz.oracle import Judgement
@@ -22,9 +24,9 @@ from ..._matrix.matrix import Narrowing
 from ..._os.user_dirs import cache_home
 from ..._project import fuzz
 from ..._project.model import Project, StepResult
-from ..._project.runner import Runner
+from ..._project.scheduler import StepScheduler
 from ..collect.items import AddedItem
-from ..fuzz import _take_verdict
+from ..fuzz import take_findings
 from ..marks import cell_mark, spec_of
 from ..outcome import OUTCOME, CellOutcome
 from ..parametrize import cells_of
@@ -56,10 +58,10 @@ def _why_unbuildable(spec: CellSpec) -> str:
 
 class ProjectFile(pytest.File):
     def __init__(
-        self, *, projects: Sequence[Project], run: RunConfig, runner: Runner, **node: Any
+        self, *, projects: Sequence[Project], run: RunConfig, scheduler: StepScheduler, **node: Any
     ) -> None:
         super().__init__(**node)
-        self.projects, self.run, self.runner = projects, run, runner
+        self.projects, self.run, self.scheduler = projects, run, scheduler
 
     def collect(self) -> Iterator[pytest.Item]:
         for project in self.projects:
@@ -84,56 +86,58 @@ class StepItem(AddedItem):
             return
         started = time.monotonic()
         *earlier, result = self._results(context.spec)
-        try:
-            if len(earlier) < self.index:
-                self._give_way(result, len(earlier), outcome)
-            outcome.seconds += max(result.seconds - (time.monotonic() - started), 0)
-            self._enter(result, outcome)
-        except CudaMatrixError as error:
-            raise context.attach_cell(error) from None
-        except NotRun:
-            self._fuzz(outcome)
-            raise
+        if len(earlier) < self.index:
+            self._end_after(result, len(earlier), outcome)
+        outcome.seconds += max(result.seconds - (time.monotonic() - started), 0)
+        self._enter(earlier, result, context.record)
+        verdict = result.verdict
+        if verdict.failure:
+            raise context.attach_cell(result.error(verdict.failure))
+        if verdict.status == "unsupported":
+            raise Unsupported(verdict.reason)
         self._fuzz(outcome)
-        if result.skipped and not outcome.findings:
-            pytest.skip(result.skipped)
+        if verdict.is_excused:
+            context.stop(verdict.not_run)
+        if verdict.status == "skipped":
+            pytest.skip(verdict.reason)
 
-    def _enter(self, result: StepResult, outcome: CellOutcome) -> None:
-        context = outcome.context
-        known = context.runtime.accepted.get(self.path, ())
-        warnings = tuple(warning for warning in result.warnings if warning.code not in known)
-        notes = [f"accepted {w.code}: {w.summary}" for w in result.warnings if w.code in known]
-        replace(result, warnings=warnings, notes=(*result.notes, *notes)).enter(context.record)
-        if context.runtime.strict and warnings:
-            raise result.error(warnings[0])
+    @property
+    def _is_last(self) -> bool:
+        """A package's tests are those of the suite."""
+        return self.index == len(self.project.steps) - 1 and self.project.kind != "package"
 
-    def _give_way(self, last: StepResult, index: int, outcome: CellOutcome) -> None:
+    def _enter(self, earlier: Sequence[StepResult], result: StepResult, record: CellRecord) -> None:
+        record.add(result.seen, result.verdict)
+        record.project_tests = result.tests
+        record.called = result.command * (result.verdict.status != "unverified")
+        record.wanted_to_run = self._is_last and not any(each.seen.runs for each in earlier)
+        if any(each.is_host_code for each in record.compiles) and not record.images:
+            record.notes.append(HOST_CODE_ONLY)
+
+    def _end_after(self, last: StepResult, index: int, outcome: CellOutcome) -> NoReturn:
         """An earlier step has ended the cell. Its failure is told once, but never lost."""
-        step, spec = self.project.steps[index], spec_of(self)
-        if last.unsupported:
-            raise Unsupported(last.unsupported)
-        if last.failure is None:
-            outcome.context.record.wanted_to_run = True
-            outcome.context.stop(f"{step} did not get to its end: {last.excuse}")
+        step, spec, failure = self.project.steps[index], spec_of(self), last.verdict.failure
+        if failure is None:
+            raise Unsupported(last.verdict.reason)
         for item in self.session.items:
             its_own = isinstance(item, StepItem) and item.project == self.project
             if its_own and item.name == f"{step}[{spec and spec.id}]":
                 pytest.skip(f"{step} failed")
-        raise last.error(replace(last.failure, summary=f"in {step}, {last.failure.summary}"))
+        error = last.error(replace(failure, summary=f"in {step}, {failure.summary}"))
+        raise outcome.context.attach_cell(error)
 
     def _results(self, spec: CellSpec, flags: tuple[str, ...] = ()) -> list[StepResult]:
-        runner, started = self._file.runner, time.monotonic()
-        future = runner.results(self.project, spec, self.index, flags)
+        scheduler, started = self._file.scheduler, time.monotonic()
+        future = scheduler.results(self.project, spec, self.index, flags)
         while not futures.wait([future], QUIET_SECONDS).done:
-            said = runner.workspace(self.project, spec, flags).last_line()
+            said = scheduler.workspace(self.project, spec, flags).last_line()
             show_progress(self.config, f"{self.name}, {time.monotonic() - started:.0f} s: {said}")
         return future.result()
 
     def _fuzz(self, outcome: CellOutcome) -> None:
         """The last step's node has the campaign, since each example goes through all of them."""
         run, spec = self._file.run, outcome.context.spec
-        is_last = self.index == len(self.project.steps) - 1 and self.project.kind != "package"
-        if not (run.settings.fuzz and is_last) or run.bundle:
+        if not (run.settings.fuzz and self._is_last) or run.bundle:
             return
         from ..._fuzz.strategies import draw_examples, flag_lists
 
@@ -142,9 +146,9 @@ class StepItem(AddedItem):
 
         def attempt(example: Example) -> Judgement:
             flags = tuple(map(str, example.flags))
-            judged = fuzz.judge(self._results(spec, flags), example.flags)
+            judged = fuzz.assess(self._results(spec, flags), example.flags)
             if flags and judged.status != "failed":
-                self._file.runner.discard(self.project, spec, flags)
+                self._file.scheduler.discard(self.project, spec, flags)
             return judged
 
         drawn = flag_lists(run.settings.fuzz_families, invalid=False)
@@ -154,8 +158,7 @@ class StepItem(AddedItem):
         campaign = Campaign(attempt, FindingStore(cache_home(), f"{self.path} {self.name}"))
         for example in campaign.plan(draw_examples(strategy, context, run.settings.fuzz, seed)):
             campaign.try_example(example)
-        outcome.stats = campaign.stats
-        _take_verdict(outcome, campaign.stats)
+        take_findings(outcome, campaign.stats)
 
 
 def show_progress(config: pytest.Config, line: str) -> None:

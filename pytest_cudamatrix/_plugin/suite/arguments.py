@@ -9,7 +9,6 @@ import pytest
 
 from ..._matrix.cell_spec import CellSpec
 from ..._project.model import Project
-from ..project.hooks import file_of
 from ..run_config import RunConfig
 from .ids import split_cell
 from .selection import Assignment
@@ -23,7 +22,7 @@ class Arguments:
         whole = [project for project in projects if project.kind != "package"]
         added = (settings.reference, settings.sources, settings.compile_commands, whole)
         self._options_add = any(added)
-        self._project_files = {str(file_of(project)) for project in projects}
+        self._project_files = {str(project.file) for project in projects}
         # The ids of the tests that take a CUDA fixture, as the cells' workers have met them.
         self.others: set[str] = set()
         # The cells whose package did not build.

@@ -15,40 +15,49 @@ from typing import Any
 
 import pytest
 
+from ..._base.diagnosis import Diagnosis, render
 from ..._cuda.plain_data import to_data
+from ..._project.cell_settings import target_of
 from ..._project.model import Project, StepResult
-from ..._project.runner import Runner
-from ..._project.site import target_of
+from ..._project.scheduler import StepScheduler
+from ..._runner.causes import timed_out
 from ..options import ASSIGNMENT
 from ..outcome import OUTPUT
 from ..project.items import QUIET_SECONDS, project_cells, show_progress
 from ..run_config import RunConfig
 from .arguments import Arguments
-from .crew import Crew, Event
-from .dealing import Group, next_group
+from .cell_worker import REPLACE_WORKER
 from .events import receive_packed
-from .judging import POISONED
+from .groups import Group, next_group
+from .pool import Event, WorkerPool
 from .rows import Rows
-from .selection import CHANNEL
+from .selection import CHANNEL, EXIT
 from .workers import Worker
+
+_OF_NO_USE = ("collectionstart", "runtest_protocol_complete", "unscheduled")
 
 
 class SuitePlugin:
     def __init__(
-        self, config: pytest.Config, run: RunConfig, runner: Runner, projects: Sequence[Project]
+        self,
+        config: pytest.Config,
+        run: RunConfig,
+        scheduler: StepScheduler,
+        projects: Sequence[Project],
     ) -> None:
-        self._config, self._run, self._runner = config, run, runner
+        self._config, self._run, self._scheduler = config, run, scheduler
         self._package = next((each for each in projects if each.kind == "package"), None)
         self._events: queue.Queue[Event] = queue.Queue()
-        self._crew = Crew(config, runner.runtime, runner.run, self._events.put)
-        # The last worker ends while the report is written.
-        config.add_cleanup(self._crew.close)
-        self._workers = self._crew.working
+        self._pool = WorkerPool(config, scheduler.runtime, scheduler.run, self._events.put)
+        config.add_cleanup(self._pool.close)
+        self._workers = self._pool.working
         self._arguments = Arguments(config, run, projects)
         specs = run.matrix.suite_specs(run.settings.per)
         self._cells = [Group(spec) for spec in specs if self._arguments.of_cell(spec)]
         self._outside = Group(None, is_ready=False)
         self._rows, self._told = Rows(), set[str]()
+        # The arguments of a test's pytest.exit.
+        self._exit: tuple[str, int | None] | None = None
         if reporter := config.pluginmanager.get_plugin("terminaldistreporter"):
             config.pluginmanager.unregister(reporter)
 
@@ -62,14 +71,14 @@ class SuitePlugin:
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure_node(self, node: Any) -> None:
-        assert self._crew.starting is not None
-        spec = self._crew.starting.group.spec
+        assert self._pool.starting is not None
+        spec = self._pool.starting.group.spec
         receive_packed(node)
         node.workerinput[ASSIGNMENT] = to_data(self._arguments.assignment(spec))
         if spec:
             channel = node.workerinput[CHANNEL] = node.gateway.newchannel()
             channel.setcallback(self._arguments.others.update)
-            if present := target_of(spec, self._runner.runtime).present:
+            if present := target_of(spec, self._scheduler.runtime).present:
                 node.workerinput["cudamatrix"]["gpus"] = to_data([present])
 
     @pytest.hookimpl(tryfirst=True)
@@ -78,13 +87,15 @@ class SuitePlugin:
         self._start_builds()
         while self._fill():
             try:
-                name, details = self._events.get(timeout=QUIET_SECONDS)
+                name, details = self._events.get(timeout=self._end_overdue())
             except queue.Empty:
-                if self._package and not self._workers:
+                if self._package and not (self._workers or self._pool.ending):
                     seconds = time.monotonic() - started
                     show_progress(self._config, f"building the package, {seconds:.0f} s")
             else:
-                getattr(self, f"_on_{name}", lambda **_: None)(**details)
+                self._handle(name, details)
+        if self._exit:
+            pytest.exit(*self._exit)
         if self._config.option.collectonly:
             self._list_tests()
         if session.shouldfail:
@@ -95,13 +106,35 @@ class SuitePlugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        self._runner.close()
-        self._crew.stop()
+        self._scheduler.close()
+        self._pool.close()
         self._config.stash[OUTPUT] = self._rows.output
 
     @property
     def _is_stopping(self) -> bool:
         return bool(self._session.shouldfail or self._session.shouldstop)
+
+    def _handle(self, name: str, details: dict[str, Any]) -> None:
+        if "node" in details and details["node"] not in self._workers:
+            return  # It was ended for running too long.
+        if handler := getattr(self, f"_on_{name}", None):
+            handler(**details)
+        elif name not in _OF_NO_USE:
+            raise pytest.UsageError(
+                f"--cuda-suite does not know the event {name!r} of this pytest-xdist; "
+                "use an older pytest-xdist or a newer pytest-cudamatrix"
+            )
+
+    def _end_overdue(self) -> float:
+        """Returns the seconds for which there is no need to look again."""
+        limit, waits = self._run.settings.timeout, [float(QUIET_SECONDS)]
+        for node, worker in list(self._workers.items()) if limit else ():
+            left = worker.running_since + (limit or 0) - time.monotonic()
+            if worker.running and left <= 0 and self._events.empty():
+                worker.is_spent = True
+                self._on_errordown(node, None, timed_out("the test", limit or 0))
+            waits += [max(left, 0)] if worker.running else []
+        return min(waits)
 
     def _start_builds(self) -> None:
         if self._package is None:
@@ -112,11 +145,11 @@ class SuitePlugin:
         for group in self._cells:
             if spec := group.spec and buildable.get(group.spec.id):
                 group.is_ready = False
-                self._runner.start(self._package, spec, 0).add_done_callback(
+                self._scheduler.start(self._package, spec, 0).add_done_callback(
                     partial(self._put, "built", group=group)
                 )
             else:
-                group.give_up()
+                group.cancel()
 
     def _put(self, name: str, value: object, **details: object) -> None:
         self._events.put((name, {"value": value, **details}))
@@ -126,31 +159,31 @@ class SuitePlugin:
         result: StepResult = value.result()[-1]
         group.is_ready = True
         if result.lets_others_follow:
-            group.site = str(self._runner.workspace(self._package, group.spec).site)
+            group.site = str(self._scheduler.workspace(self._package, group.spec).site)
             self._outside.site = self._outside.site or group.site
         else:
             self._arguments.unbuilt.append(group.spec.id)
-            group.give_up()
+            group.cancel()
 
     def _fill(self) -> bool:
         """Start workers while there is room. False once all is done."""
         if not self._outside.is_ready and all(group.ids is not None for group in self._cells):
             self._outside.is_ready, self._outside.uses_gpu = True, self._arguments.has_others
             if not (self._arguments.has_others or self._package):
-                self._outside.give_up()
+                self._outside.cancel()
         groups = [*self._cells, self._outside]
         if self._is_stopping:
             for node in self._workers:
                 node.shutdown()
             return bool(self._workers)
-        while (group := next_group(groups)) and self._crew.has_room_for(group):
-            self._crew.start(group)
-        if all(worker.places is not None for worker in self._workers.values()):
-            self._crew.prepare(group for group in groups if group.is_waiting)
-        return not all(group.is_done for group in groups)
+        while (group := next_group(groups)) and self._pool.has_room_for(group):
+            self._pool.start(group)
+        return bool(self._pool.ending) or not all(group.is_done for group in groups)
 
-    def _on_left(self, worker: Worker) -> None:
-        self._crew.see_off(worker)
+    def _on_ended(self, worker: Worker) -> None:
+        if spec := worker.group.spec:
+            self._rows.problems += [f"in {spec.id}, {error}" for error in worker.last_errors()]
+        self._pool.remove(worker)
 
     def _on_workerready(self, node: Any, workerinfo: dict[str, Any]) -> None:
         node.workerinfo = {**workerinfo, "id": node.gateway.id, "spec": node.gateway.spec}
@@ -174,7 +207,7 @@ class SuitePlugin:
             self._count()
         if option.collectonly:
             group.pending.clear()
-        self._deal(node)
+        self._send_tests(node)
 
     def _count(self) -> None:
         """Until a cell has been collected, it is taken to be as large as the largest so far."""
@@ -182,15 +215,15 @@ class SuitePlugin:
         guess = max(sizes, default=0) * (len(self._cells) - len(sizes))
         self._session.testscollected = sum(sizes) + guess + len(self._outside.ids or ())
 
-    def _deal(self, node: Any) -> None:
+    def _send_tests(self, node: Any) -> None:
         worker = self._workers[node]
         if worker.places is None or node.shutting_down or self._is_stopping:
             return
         if len(worker.held) < 2:
-            dealt = worker.group.deal(self._crew.limit, sparingly=bool(self._config.option.maxfail))
-            for nodeid in (nodeid for nodeid in dealt if nodeid not in worker.places):
+            taken = worker.group.take(self._pool.limit, sparingly=bool(self._config.option.maxfail))
+            for nodeid in (nodeid for nodeid in taken if nodeid not in worker.places):
                 self._fail(node, nodeid, "another process of the cell did not collect this test")
-            known = [nodeid for nodeid in dealt if nodeid in worker.places]
+            known = [nodeid for nodeid in taken if nodeid in worker.places]
             worker.held |= dict.fromkeys(known)
             with contextlib.suppress(OSError):
                 node.send_runtest_some([worker.places[nodeid] for nodeid in known])
@@ -198,15 +231,15 @@ class SuitePlugin:
             node.shutdown()
 
     def _on_logstart(self, node: Any, nodeid: str, location: Any) -> None:
-        self._workers[node].running = nodeid
+        self._workers[node].running, self._workers[node].running_since = nodeid, time.monotonic()
         self._config.hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
 
     def _on_testreport(self, node: Any, rep: pytest.TestReport) -> None:
         extras = vars(rep)
         if plan := extras.pop("cudamatrix_plan", None):
             self._rows.take_plan(plan)
-        if extras.pop(POISONED, False):
-            self._workers[node].is_poisoned = True
+        if extras.pop(REPLACE_WORKER, False):
+            self._workers[node].is_spent = True
             node.shutdown()
         extras["node"] = node
         self._config.hook.pytest_runtest_logreport(report=rep)
@@ -216,20 +249,23 @@ class SuitePlugin:
         worker.running, worker.has_ended_a_test = "", True
         worker.held.pop(nodeid, None)
         self._config.hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)
-        self._deal(node)
+        self._send_tests(node)
 
     def _on_warning_recorded(self, **details: Any) -> None:
         self._config.hook.pytest_warning_recorded.call_historic(kwargs=details)
 
     def _on_internal_error(self, node: Any, formatted_error: str) -> None:
-        if not self._workers[node].is_poisoned:
+        if not self._workers[node].is_spent:
             raise RuntimeError(f"in a worker: {formatted_error}")
 
     def _on_workerfinished(self, node: Any) -> None:
         output, session = node.workeroutput, self._session
         if "cudamatrix" in output:
             self._rows.take_output(output.pop("cudamatrix"))
-        if output["exitstatus"] == pytest.ExitCode.USAGE_ERROR:
+        if EXIT in output:
+            self._exit, self._workers[node].running = tuple(output[EXIT]), ""
+            session.shouldstop = "a test called pytest.exit"
+        elif output["exitstatus"] == pytest.ExitCode.USAGE_ERROR:
             said = output.get("usage_error") or [
                 "a worker found no such test, or met a usage error"
             ]
@@ -241,19 +277,15 @@ class SuitePlugin:
         session.shouldstop = session.shouldstop or output["shouldstop"]
         self._on_errordown(node, None)
 
-    def _on_errordown(self, node: Any, error: object) -> None:
-        worker = self._workers.get(node)
-        if worker is None:
-            return
+    def _on_errordown(self, node: Any, error: object, cause: Diagnosis | None = None) -> None:
+        worker = self._workers[node]
         # After a fault even its end may fail, which costs nothing more.
-        self._config.hook.pytest_testnodedown(
-            node=node, error=None if worker.is_poisoned else error
-        )
-        self._crew.dismiss(node, at_once=worker.is_poisoned or error is not None)
+        self._config.hook.pytest_testnodedown(node=node, error=None if worker.is_spent else error)
+        self._pool.end(node, at_once=worker.is_spent or error is not None)
         group = worker.group
         if worker.running:
             worker.held.pop(worker.running, None)
-            self._fail(node, worker.running, "the process crashed while it ran this test")
+            self._fail(node, worker.running, "the process crashed while it ran this test", cause)
         elif not (worker.has_ended_a_test or self._is_stopping) and (
             worker.held or group.ids is None
         ):
@@ -268,15 +300,22 @@ class SuitePlugin:
             self._rows.add_uncollected(report, group.spec)
             report.longrepr = f"in {group.spec.id}, {report.longrepr}"
         self._config.hook.pytest_collectreport(report=report)
-        group.give_up()
+        group.cancel()
 
-    def _fail(self, node: Any, nodeid: str, why: str) -> None:
+    def _fail(self, node: Any, nodeid: str, why: str, cause: Diagnosis | None = None) -> None:
         """In the form that xdist gives a crash."""
         path = nodeid.partition("::")[0]
         phase: Any = "???"
         report = pytest.TestReport(
-            nodeid, (path, None, nodeid), {}, "failed", why, phase, node=node
+            nodeid,
+            (path, None, nodeid),
+            {},
+            "failed",
+            render(cause) if cause else why,
+            phase,
+            node=node,
         )
+        vars(report)["cudamatrix_cause"] = cause
         self._config.hook.pytest_runtest_logreport(report=report)
 
     def _list_tests(self) -> None:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
-import gc
 import importlib.machinery
 import os
 import sys
 from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -24,15 +23,10 @@ def around_conftests(config: pytest.Config, args: list[str]) -> Generator[None]:
         # So that plugins such as pytest-cov expect workers.
         known.numprocesses = 1
         args.insert(args.index("--") if "--" in args else len(args), "--numprocesses=1")
-    if is_controller and config.pluginmanager.has_plugin("xdist"):
-        from .forerunner import FORERUNNER, Forerunner
-
-        # It runs no test, so the interpreter's last collection would only delay its end.
-        atexit.register(gc.freeze)
-        with contextlib.suppress(OSError):  # The run will meet it again.
-            config.stash[FORERUNNER] = Forerunner(config)
     if site:
         _put_first(site)
+        if known.importmode == "importlib":
+            _import_packages(site)
     try:
         yield
     except Exception as error:
@@ -50,6 +44,15 @@ def _put_first(site: str) -> None:
     sys.meta_path.insert(0, _BuiltFirst(site))
     # Tests within the package are collected from the project, and imported from the build.
     os.environ["PY_IGNORE_IMPORTMISMATCH"] = "1"
+
+
+def _import_packages(site: str) -> None:
+    """Under --import-mode=importlib, pytest makes a test's parent packages from the files beside
+    the test, unless they have been imported."""
+    for file in Path(site).glob("*/__init__.py"):
+        if not file.parent.name.startswith("test"):
+            with contextlib.suppress(Exception):  # Its tests will meet it again.
+                importlib.import_module(file.parent.name)
 
 
 class _BuiltFirst:

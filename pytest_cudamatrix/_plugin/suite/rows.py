@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import pytest
 
 from ..._cuda.plain_data import from_data, to_data
 from ..._matrix.cell_spec import CellSpec
 from ..._report.model import CellResult
-from ..outcome import Output, Plan, planned
+from ..._verdict.judge import Rules, judge
+from ..._verdict.observation import Ending, Observation, Verdict
+from ..outcome import Output, Plan, planned, with_verdict
+from .cell_worker import VERDICT
 from .ids import with_cell
 
 
@@ -19,11 +21,12 @@ class Rows:
         self._cells: dict[str, CellResult] = {}
         self._deselected: dict[str, CellResult] = {}
         self._notes: dict[str, None] = {}
+        self.problems: list[str] = []
 
     @property
     def output(self) -> Output:
         plan = Plan(tuple(self._cells.values()), tuple(self._deselected.values()))
-        return Output(plan, tuple(self._notes))
+        return Output(plan, tuple(self._notes), problems=tuple(dict.fromkeys(self.problems)))
 
     def expect(self, ids: Iterable[str], spec: CellSpec) -> None:
         self._cells |= {nodeid: planned(nodeid, spec) for nodeid in ids}
@@ -43,10 +46,13 @@ class Rows:
         row = planned(with_cell(report.nodeid or "collection", spec.id), spec)
         if isinstance(report.longrepr, tuple | list):
             reason = report.longrepr[2].removeprefix("Skipped: ").removeprefix(f"{spec.id}: ")
-            is_unsupported = getattr(report, "cudamatrix_unsupported", False)
-            row = replace(row, status="unsupported" if is_unsupported else "skipped", reason=reason)
+            ending = Ending("skipped", reason)
         else:
             lines = str(report.longrepr).strip().splitlines() or [""]
             reason = f"it can't be collected: {lines[-1].removeprefix('E').strip()}"[:500]
-            row = replace(row, outcome="failed", status="failed", reason=reason)
-        self._cells[row.nodeid] = row
+            ending = Ending("failed", reason)
+        verdict = judge(Observation(), ending, Rules())
+        if own := getattr(report, VERDICT, None):
+            judged = from_data(own, Verdict)
+            verdict = judged if judged.failure or judged.status == "unsupported" else verdict
+        self._cells[row.nodeid] = with_verdict(row, verdict)

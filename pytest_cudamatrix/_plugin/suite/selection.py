@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Generator
+import re
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from ..._matrix.cell_spec import CellSpec
-from ..internals import rename, silence_terminal
-from ..marks import cell_mark, is_admitted, spec_of
+from ..internals import names_match, rename, silence_terminal
+from ..marks import SPEC, cell_mark, is_admitted, spec_of
 from .events import send_packed
 from .ids import with_cell
 
-CHANNEL = "cudamatrix_others"
+CHANNEL, EXIT = "cudamatrix_others", "cudamatrix_exit"
 
 _IS_PLAIN = pytest.StashKey[bool]()
 
@@ -42,6 +44,7 @@ class SelectionPlugin:
         self._assignment, self._spec = assignment, spec
         self._files = {config.rootpath / file for file in assignment.files}
         self._folders = {folder for file in self._files for folder in file.parents}
+        self._config = config
         config.args[:] = assignment.args
         send_packed(config)
         if config.getoption("capture") == "no":
@@ -82,15 +85,55 @@ class SelectionPlugin:
             kept = {i for i in items if {i.nodeid, i.nodeid.partition("::")[0]} & failed}
             config.hook.pytest_deselected(items=[item for item in items if item not in kept])
             items[:] = [item for item in items if item in kept]
-        yield
+        with _options_for(self._spec, config, items):
+            yield
+        for item in items if self._spec else ():
+            item.add_marker(cell_mark(item.stash[SPEC]))
         items += [i for i in others if i.name in self._assignment.kept and i not in items]
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        if isinstance(error := excinfo.value, pytest.exit.Exception):
+            code = None if error.returncode is None else int(error.returncode)
+            vars(self._config)["workeroutput"][EXIT] = error.msg, code
+
+
+@contextlib.contextmanager
+def _options_for(
+    spec: CellSpec | None, config: pytest.Config, items: Sequence[pytest.Item]
+) -> Iterator[None]:
+    """-k, -m and --deselect keep the meaning that they have without us, and can name the cell."""
+    option = config.option
+    before = option.keyword, option.markexpr, option.deselect
+    if spec:
+        matchers = [names_match(item) for item in items] if option.keyword else []
+        markers = [re.split(r"[:(]", line)[0].lower() for line in config.getini("markers")]
+
+        def names_the_cell(word: str) -> bool:
+            is_plain = word.lower() in markers or any(match(word) for match in matchers)
+            return f"-{word.lower().strip('[]')}-" in f"-{spec.id.lower()}-" and not is_plain
+
+        option.keyword = _made_true(option.keyword, names_the_cell)
+        option.markexpr = _made_true(option.markexpr, "cudamatrix".__eq__)
+        whole = (prefix for prefix in option.deselect or () if prefix.endswith("]"))
+        option.deselect = [*(option.deselect or ()), *(with_cell(name, spec.id) for name in whole)]
+    try:
+        yield
+    finally:
+        option.keyword, option.markexpr, option.deselect = before
+
+
+def _made_true(expression: str, is_true: Callable[[str], bool]) -> str:
+    def replaced(word: re.Match[str]) -> str:
+        return f"({word[0]} or not {word[0]})" if is_true(word[0]) else word[0]
+
+    return re.sub(r"[^\s()]+", replaced, expression)
 
 
 def _put_in(item: pytest.Item, spec: CellSpec) -> None:
     path, line, heading = item.location
     item.location = path, line, with_cell(heading, spec.id)
     rename(item, with_cell(item.nodeid, spec.id))
-    item.extra_keyword_matches.add(spec.id)
-    item.add_marker(cell_mark(spec))
+    # Its marker comes later, since -k would match the marker's name.
+    item.stash[SPEC] = spec
     if item.get_closest_marker("cuda_matrix") and not is_admitted(item, spec):
         item.add_marker(pytest.mark.skip(reason="its cuda_matrix marker leaves the cell out"))

@@ -5,43 +5,50 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 
+from ..._base.diagnosis import Diagnosis
 from ..._cell.runtime import Runtime
-from ..._gpu.lock import gpu_lock
-from ..._os import process
-from ..._project.site import target_of, variables_of
-from ..._standin import tool_main
-from ..._standin.environment import Environment, environment, put_first
+from ..._project.cell_settings import target_of, variables_of
+from ..._runner.session import Place, Session, entered
+from ..._standin.environment import put_first
 from ..options import SITE
-from .dealing import Group
-from .forerunner import Forerunner
 from .gateway import Gateway
+from .groups import Group
 
 
 class Worker:
-    def __init__(
-        self, group: Group, runtime: Runtime, name: str, forerunner: Forerunner | None
-    ) -> None:
+    """The stand-ins of its cell are served from this process, until it is closed."""
+
+    def __init__(self, group: Group, runtime: Runtime, name: str) -> None:
         self.group = group
         # The place of each test in its own collection.
         self.places: dict[str, int] | None = None
-        # The tests that it was given and has not ended, and the one that it has begun.
+        # The tests that it was given and has not ended; the one that it has begun, and when.
         self.held: dict[str, None] = {}
-        self.running = ""
-        self.has_ended_a_test = self.is_poisoned = False
-        self._leaving: threading.Thread | None = None
+        self.running, self.running_since = "", 0.0
+        self.has_ended_a_test = self.is_spent = False
+        self._waiter: threading.Thread | None = None
+        self._session: Session | None = None
         with contextlib.ExitStack() as stack:
-            folder = forerunner.folder if forerunner else None
-            made = stack.enter_context(_environment_of(group, runtime, folder))
-            self.gateway = (forerunner and forerunner.take(made.env)) or Gateway(made.env, name)
+            env, launcher = dict(os.environ), []
+            if spec := group.spec:
+                target, driver = target_of(spec, runtime), runtime.gpus.driver.library
+                place = Place(target, driver, variables_of(spec), runtime.sanitizer)
+                self._session = stack.enter_context(entered(place))
+                env, launcher = self._session.environment.env, self._session.launcher
+            env[SITE] = group.site
+            if group.site:
+                put_first(env, "PYTHONPATH", group.site)
+                put_first(env, "PATH", os.path.join(group.site, "bin"))
+            self.gateway = Gateway(env, launcher, name)
             stack.callback(self.gateway.kill)
-            stack.enter_context(made.watching(self.gateway.pid))
+            if self._session:
+                stack.enter_context(self._session.environment.watching(self.gateway.pid))
             self._resources = stack.pop_all()
 
-    def leave(self, then: Callable[[], object]) -> None:
-        """Let it end by itself, as pytest does."""
+    def let_end(self, then: Callable[[], object]) -> None:
+        """Wait, in a thread, for it to end by itself."""
 
         def wait() -> None:
             try:
@@ -49,32 +56,18 @@ class Worker:
             finally:
                 then()
 
-        self._leaving = threading.Thread(target=wait, daemon=True)
-        self._leaving.start()
+        self._waiter = threading.Thread(target=wait, daemon=True)
+        self._waiter.start()
+
+    def last_errors(self) -> list[Diagnosis]:
+        """Once it has ended: what the sanitizer has to say that belongs to no test."""
+        if not (self._session and self._session.sanitizer):
+            return []
+        self._session.sanitizer.finish(self.gateway.pid, 0)
+        return self._session.environment.seen.errors
 
     def close(self) -> None:
-        """Unless it is leaving, this kills it. All that it started goes too."""
+        """Unless it is ending, this kills it. All that it started goes too."""
         with self._resources:
-            if self._leaving:
-                self._leaving.join()
-
-
-@contextlib.contextmanager
-def _environment_of(group: Group, runtime: Runtime, folder: Path | None) -> Iterator[Environment]:
-    """The cell's stand-ins are served from this process, for as long as the context lasts."""
-    with contextlib.ExitStack() as stack:
-        made = Environment(dict(os.environ))
-        if group.spec:
-            target, variables = target_of(group.spec, runtime), variables_of(group.spec)
-            if target.present:
-                variables |= stack.enter_context(gpu_lock(target.present, exclusive=False))
-            driver = runtime.gpus.driver.library
-            made = stack.enter_context(environment(target, driver, variables, root=folder))
-            if made.not_built:
-                made.trace.escapes.append(f"it can't be built: {made.not_built}")
-            stack.callback(process.kill_marked, tool_main.VARIABLE, made.env[tool_main.VARIABLE])
-        made.env[SITE] = group.site
-        if group.site:
-            put_first(made.env, "PYTHONPATH", group.site)
-            put_first(made.env, "PATH", os.path.join(group.site, "bin"))
-        yield made
+            if self._waiter:
+                self._waiter.join()

@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from ..._cuda.plain_data import from_data, to_data
+from ..._os.user_dirs import cache_home
 from ..gateways import Needs
 from ..run_config import RunConfig, WorkerInput
 
@@ -26,7 +27,8 @@ class XdistPlugin:
             channel = node.workerinput["cudamatrix_channel"] = node.gateway.newchannel()
             channel.setcallback(lambda data: self._needs.update(from_data(data, dict[str, Needs])))
         else:
-            handed = replace(handed, gpus=run.driver.gpus, job_slots=run.job_slots)
+            home = cache_home() if run.settings.no_cache else None
+            handed = replace(handed, gpus=run.driver.gpus, job_slots=run.job_slots, home=home)
         node.workerinput["cudamatrix"] = to_data(handed)
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)

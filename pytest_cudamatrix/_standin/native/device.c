@@ -83,7 +83,7 @@ int is_served(const void *caller) {
 /* The runtime gets every function by a plain name and a version. Which variant that is shows in
  * the address that the driver gives. */
 static void substitute(const char *plain, void **function) {
-    static const char *const endings[] = {"", "_v2", "_ptsz", "_v2_ptsz", "_v3", "_v4"};
+    static const char *const endings[] = {"", "_v2", "_ptsz", "_v2_ptsz", "_v2_ptds", "_v3", "_v4"};
     int replaced = 0;
     for (size_t i = 0; i < sizeof endings / sizeof *endings; i++) {
         char name[128];

@@ -64,6 +64,8 @@ int refusal_of(const struct launch *launch);
 /* Records the real driver's error, if it is one, and returns it. */
 int passed_on(const struct launch *launch, int error);
 void record_launch(int64_t kernel);
+/* From now on, launches and refusals that have been told already are told again. */
+EXPORT void cudamatrix_tell_again(void);
 
 EXPORT int cuDeviceGetAttribute(int *value, int attribute, int device);
 int cuCtxGetDevice(int *device);

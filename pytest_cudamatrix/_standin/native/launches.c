@@ -22,13 +22,19 @@ static int64_t ask_about(const char *verb, const struct launch *l, int error) {
     return ask_once(&question);
 }
 
+/* After a refusal the server has to hear of a kernel's next launch, even if it is not its first. */
 int refusal_of(const struct launch *launch) {
     int64_t answer = is_judged(launch->kernel) ? ask_about("launch", launch, 0) : 0;
-    return (int)(answer == ASK_IN_FULL ? ask_about("launch", launch, ASK_IN_FULL) : answer);
+    if (answer == ASK_IN_FULL) answer = ask_about("launch", launch, ASK_IN_FULL);
+    if (answer) cudamatrix_tell_again();
+    return (int)answer;
 }
 
 int passed_on(const struct launch *launch, int error) {
-    if (error && launch->kernel.number > 0) ask_about("refused", launch, error);
+    if (error && launch->kernel.number > 0) {
+        ask_about("refused", launch, error);
+        cudamatrix_tell_again();
+    }
     return error;
 }
 

@@ -117,8 +117,8 @@ struct answer ask(const struct question *question, const struct bytes *parts, si
         struct {
             char verb[16];
             int64_t numbers[NUMBERS];
-            uint64_t count;
-        } head = {.count = count};
+            uint32_t count, process;
+        } head = {.count = (uint32_t)count, .process = (uint32_t)getpid()};
         snprintf(head.verb, sizeof head.verb, "%s", question->verb);
         memcpy(head.numbers, question->numbers, sizeof head.numbers);
         uint64_t sizes[count + 1];

@@ -5,21 +5,20 @@ from __future__ import annotations
 import json
 import os
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..._cuda.version import Version
-from ..._os.user_dirs import cache_home
+from ..._os.tempdirs import kept_folder
 from ..layout import MACHINE
 from .condarc import conda_settings
 from .download import NotOffered, SourceError, progress, talking
 
 _COMPILERS = ("cuda-nvcc-impl", "cuda-nvrtc")
 TOOLKIT = (*_COMPILERS, "cuda-cudart-dev")
-# The stub that -lcuda links against.
-DRIVER_STUB = "cuda-driver-dev"
+# The stub that -lcuda links against, and nvrtc.h.
+OPTIONAL = ("cuda-driver-dev", "cuda-nvrtc-dev")
 _WORTH_A_LINE = 1 << 20
 
 
@@ -72,23 +71,13 @@ def fetch_gcc(major: str, prefix: Path, *, final: Path) -> None:
 def _request(**request: Any) -> Any:
     settings = conda_settings()
     failures = []
-    with tempfile.TemporaryDirectory(prefix="cudamatrix-") as spare:
-        request |= {"index": str(_index_folder() or spare), "verify": settings.verify}
-        for channel in settings.channels:
-            last = _talk({**request, "channel": channel}, {**os.environ, **settings.env})
-            if "answer" in last:
-                return last["answer"]
-            failures.append(" ".join(f"{channel}: {last['error']}".split())[:600])
+    request |= {"index": str(kept_folder("channel")), "verify": settings.verify}
+    for channel in settings.channels:
+        last = _talk({**request, "channel": channel}, {**os.environ, **settings.env})
+        if "answer" in last:
+            return last["answer"]
+        failures.append(" ".join(f"{channel}: {last['error']}".split())[:600])
     raise (NotOffered if last.get("not_offered") else SourceError)("\n".join(failures))
-
-
-def _index_folder() -> Path | None:
-    folder = cache_home() / "channel"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return None
-    return folder if os.access(folder, os.W_OK) else None
 
 
 def _talk(request: dict[str, Any], env: dict[str, str]) -> dict[str, Any]:

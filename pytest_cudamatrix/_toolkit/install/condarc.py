@@ -30,7 +30,7 @@ class CondaSettings:
 def conda_settings() -> CondaSettings:
     settings: dict[str, Any] = {}
     for file in _files():
-        settings |= _read(file)
+        settings = _merged(settings, _read(file))
     for key in ("channel_alias", "ssl_verify"):
         for tool in ("MAMBA", "CONDA"):
             if value := os.environ.get(f"{tool}_{key.upper()}", "").strip():
@@ -43,6 +43,15 @@ def conda_settings() -> CondaSettings:
     elif bundle := os.environ.get("SSL_CERT_FILE") or os.environ.get("REQUESTS_CA_BUNDLE"):
         env["SSL_CERT_FILE"] = bundle
     return CondaSettings(_channels(settings), env, verify.lower() not in _NO)
+
+
+def _merged(weaker: Any, stronger: Any) -> Any:
+    """As conda does: tables key by key, and lists with the stronger file's entries first."""
+    if isinstance(weaker, dict) and isinstance(stronger, dict):
+        return weaker | {key: _merged(weaker.get(key), value) for key, value in stronger.items()}
+    if isinstance(weaker, list) and isinstance(stronger, list):
+        return [*stronger, *(item for item in weaker if item not in stronger)]
+    return weaker if stronger is None else stronger
 
 
 def _channels(settings: dict[str, Any]) -> list[str]:

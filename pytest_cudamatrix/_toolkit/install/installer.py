@@ -18,7 +18,7 @@ from ..probe.nvrtc import probe_nvrtc
 from ..specs import Wanted
 from ..toolkit import ToolkitError
 from .available import CONDA, NETWORK_FIX, NVRTC_WHEELS, choose_offer
-from .conda import DRIVER_STUB, TOOLKIT, fetch_conda
+from .conda import OPTIONAL, TOOLKIT, fetch_conda
 from .download import NotOffered, SourceError, progress
 from .libraries import LIBRARIES
 from .record import Record, read_record, write_record
@@ -106,7 +106,7 @@ def _resolve(wanted: Wanted) -> tuple[Version, str | None]:
 def _fetch_toolkit(version: Version, source: str, root: Path, final: Path) -> Record:
     progress(f"fetching CUDA {version} from {source}, under {_LICENCE}")
     if source == CONDA:
-        packages = fetch_conda(version, TOOLKIT, root, final=final, optional=[DRIVER_STUB])
+        packages = fetch_conda(version, TOOLKIT, root, final=final, optional=OPTIONAL)
     else:
         packages = list(toolkit_wheels(version))
         fetch_wheels(version, packages, root)

@@ -15,13 +15,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-# A verb, its numbers, and how many parts follow, each after its size.
-HEAD, SIZE = struct.Struct("=16s13qQ"), struct.Struct("=Q")
+# A verb, its numbers, how many parts follow, and the process that asks. Each part follows its size.
+HEAD, SIZE = struct.Struct("=16s13qII"), struct.Struct("=Q")
 # A value, a detail, and the size of the data that follows.
 REPLY = struct.Struct("=3q")
 
 
-def reach(folder: str | os.PathLike[str], how: Callable[[str], None]) -> None:
+def at_socket(folder: str | os.PathLike[str], how: Callable[[str], None]) -> None:
     """Bind or connect to the folder's socket. By a descriptor, since its path has to be short."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
@@ -36,19 +36,19 @@ def receive(stream: io.BufferedIOBase, size: int) -> bytes:
     return data
 
 
-class Line:
-    """A connection, for one question after another. Raises OSError if the environment has ended."""
+class Connection:
+    """It serves one question after another. Raises OSError if the environment has ended."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self._peer = _socket.socket(_socket.AF_UNIX)
         self._peer.settimeout(None)  # A test may have set a default.
         self._replies = open(self._peer.fileno(), "rb", closefd=False)  # noqa: SIM115
-        reach(folder, self._peer.connect)
+        at_socket(folder, self._peer.connect)
 
     def ask(self, verb: str, *parts: bytes) -> tuple[int, int, bytes]:
         """The fields of an `Answer`."""
         sized = b"".join(SIZE.pack(len(part)) + part for part in parts)
-        self._peer.sendall(HEAD.pack(verb.encode(), *[0] * 13, len(parts)) + sized)
+        self._peer.sendall(HEAD.pack(verb.encode(), *[0] * 13, len(parts), os.getpid()) + sized)
         value, detail, size = REPLY.unpack(receive(self._replies, REPLY.size))
         return value, detail, receive(self._replies, size)
 

@@ -8,7 +8,7 @@ from .._os import workspaces
 from .._os.atomic import replacing
 
 
-class Kept:
+class CubinCache:
     def __init__(self) -> None:
         self.folder = workspaces.use("stand-in")
 

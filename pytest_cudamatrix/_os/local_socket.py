@@ -1,4 +1,4 @@
-"""A named place where processes of one user meet. It is no file, and ends with its last holder."""
+"""A named socket for the processes of one user. It is no file, and ends with its last holder."""
 
 from __future__ import annotations
 
@@ -12,30 +12,30 @@ from multiprocessing.connection import Connection
 _CREDENTIALS = struct.Struct("iII")
 
 
-def open_place(name: str) -> socket.socket | None:
-    """The socket at which the others will arrive. None if another process was first."""
-    place = socket.socket(socket.AF_UNIX)
+def listen(name: str) -> socket.socket | None:
+    """The socket to which the others will connect. None if another process was first."""
+    listener = socket.socket(socket.AF_UNIX)
     try:
-        place.bind(_address(name))
-        place.listen(socket.SOMAXCONN)
+        listener.bind(_address(name))
+        listener.listen(socket.SOMAXCONN)
     except OSError as error:
-        place.close()
+        listener.close()
         if error.errno != errno.EADDRINUSE:
             raise
         return None
-    return place
+    return listener
 
 
-def visit(name: str) -> Connection:
+def connect(name: str) -> Connection:
     """Raises OSError if nobody is there, or another user."""
     with socket.socket(socket.AF_UNIX) as end:
         end.connect(_address(name))
         return _if_ours(end)
 
 
-def receive(place: socket.socket) -> Connection:
-    """The next visitor. Raises OSError if that is another user."""
-    with place.accept()[0] as end:
+def accept(listener: socket.socket) -> Connection:
+    """The next client. Raises OSError if that is another user."""
+    with listener.accept()[0] as end:
         return _if_ours(end)
 
 

@@ -1,4 +1,4 @@
-"""A cell as a place where a project's own programs run."""
+"""What a project's own programs are told of their cell."""
 
 from __future__ import annotations
 
@@ -24,7 +24,8 @@ def target_of(spec: CellSpec, runtime: Runtime, flags: tuple[str, ...] = ()) -> 
     if context.stands_in:
         elsewhere = runtime.target_gpus[:1] if runtime.exporting else ()
         return replace(target, built_for=next(iter(elsewhere), None))
-    target = replace(target, as_list=context.archs, product=None)
+    promised = runtime.target_gpus if spec.whole_list else ()
+    target = replace(target, as_list=context.archs, product=None, promised=promised)
     if target.present and covers(context.archs, target.present.arch):
         return replace(target, arch=target.present.arch)
     unfit = f"{target.present} can't run {context.archs}" if target.present else ""

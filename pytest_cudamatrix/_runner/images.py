@@ -1,4 +1,4 @@
-"""Judging what a command compiled against what its cell asked for."""
+"""What is amiss with the images that a command compiled, for the GPU of its cell."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .._binary.verdict import images_verdict, listed
 from .._cuda.arch import Arch
 from .._cuda.image import Image
 from .._standin.target import Target
-from .._standin.trace import Compile
+from .._verdict.observation import Compile
 
 _SHOWN = 5
 _FIX = (
@@ -26,7 +26,7 @@ def missing_architecture(compiles: Sequence[Compile], target: Target) -> Diagnos
     images = _images(compiles)
     if all(image.kind == "lto" for image in images):
         return None
-    for gpu in _gpus(target):
+    for gpu in target.each_gpu:
         if _taken(images, gpu) is None:
             summary = f"{gpu} could load nothing of this build, which holds {listed(images)}"
             return Diagnosis("arch-missing", summary, _files(_with_code(compiles)), _FIX)
@@ -36,7 +36,7 @@ def missing_architecture(compiles: Sequence[Compile], target: Target) -> Diagnos
 def warnings_of(compiles: Sequence[Compile], target: Target) -> list[Diagnosis]:
     """Those of each file, and one for the files that a GPU would take another's image of."""
     found = []
-    for gpu in _gpus(target):
+    for gpu in target.each_gpu:
         taken = {each: _taken(each.images, gpu) for each in _with_code(compiles)}
         others = {each: a for each, a in taken.items() if a and a.number != gpu.arch.number}
         if others:
@@ -44,7 +44,7 @@ def warnings_of(compiles: Sequence[Compile], target: Target) -> list[Diagnosis]:
             code = ", ".join(sorted({arch.sm for arch in others.values()}))
             summary = f"there is nothing for {gpu} in {which}, so it would load the code for {code}"
             found.append(Diagnosis("arch-missing", summary, _files(list(others)), _FIX))
-    for each in (each for each in compiles if not each.is_probe):
+    for each in compiles:
         found += [replace(w, summary=f"{name_of(each)}: {w.summary}") for w in each.warnings]
     return found
 
@@ -53,7 +53,7 @@ def unloadable_notes(compiles: Sequence[Compile], target: Target) -> list[str]:
     """A file that is built for other GPUs alone may be meant so."""
     return [
         f"{name_of(each)} holds nothing that {gpu} can load, only {listed(_images([each]))}"
-        for gpu in _gpus(target)
+        for gpu in target.each_gpu
         for each in _with_code(compiles)
         if _taken(each.images, gpu) is None and any(i.kind != "lto" for i in each.images)
     ]
@@ -65,11 +65,7 @@ def name_of(compiled: Compile) -> str:
 
 def _with_code(compiles: Iterable[Compile]) -> list[Compile]:
     """A file of host code alone loads anywhere, whatever it was built for."""
-    return [each for each in compiles if each.has_kernels and not each.is_probe]
-
-
-def _gpus(target: Target) -> list[Target]:
-    return [replace(target, arch=a, product=None) for a in target.as_list or ()] or [target]
+    return [each for each in compiles if each.has_kernels]
 
 
 def _images(compiles: Iterable[Compile]) -> list[Image]:

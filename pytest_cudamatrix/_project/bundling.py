@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -19,9 +19,12 @@ from .._bundle.format import DAMAGE, Contents, read_file
 from .._cuda.plain_data import from_data, to_data
 from .._os import process
 from .._os.workspaces import files_in
+from .._verdict.judge import judge
+from .._verdict.observation import PASSED, Compile, Ending, Observation
 from .ctest import run_ctest
-from .job import Job
 from .model import StepResult
+from .recipes import run_step
+from .step import Step
 from .workspace import Workspace
 
 _ONLY_FOR_BUILDING = re.compile(r"(?:.*/)?(?:CMakeFiles|Testing|\.git)/.*|.*\.(?:o|a|d|ninja\w*)")
@@ -32,10 +35,25 @@ _AGAIN = "export the bundle again from this checkout, with the same options"
 
 
 @dataclass(frozen=True)
-class Shipped:
+class BundledStep:
+    """What came of a build. Its fields are part of the bundle's format."""
+
+    command: tuple[str, ...] = ()
+    compiles: tuple[Compile, ...] = ()
+    idle: str = ""
+    warnings: tuple[Diagnosis, ...] = ()
+    notes: tuple[str, ...] = ()
+    unreached: tuple[str, ...] = ()
+    # At most one of these, if it did not get to a good end.
+    failure: Diagnosis | None = None
+    excuse: str = ""
+
+
+@dataclass(frozen=True)
+class BundledBuild:
     """One cell's build. Its fields are part of the bundle's format."""
 
-    result: StepResult
+    result: BundledStep
     # Where it was built. CTest's files have that in them.
     root: str = ""
     copy: str = ""
@@ -50,59 +68,67 @@ class Shipped:
 
 
 @dataclass(frozen=True)
-class Shipping:
+class Bundling:
     """With neither `contents` to fill nor a `bundle` to read, steps just run."""
 
     contents: Contents | None = None
     bundle: Path | None = None
-    shipped: dict[str, Any] = field(default_factory=dict)
+    builds: dict[str, Any] = field(default_factory=dict)
 
-    @property
-    def is_importing(self) -> bool:
-        return self.bundle is not None
-
-    def step(self, job: Job, run: Callable[[Job], StepResult]) -> StepResult:
-        if self.bundle and job.index:
-            return run_ctest(job)
+    def run_step(self, step: Step) -> StepResult:
         if self.bundle:
-            return self._unpacked(job, self.bundle)
-        result = run(job)
-        is_shipped = job.workspace.project.kind == "cmake" and not (job.index or job.is_example)
-        if self.contents is None or not is_shipped:
-            return result
-        shipped = _packed(job.workspace, result, self.contents)
-        self.contents.projects[job.spec.id] = to_data(shipped)
-        return shipped.result
+            return run_ctest(step) if step.index else self._unpacked(step, self.bundle)
+        result = run_step(step)
+        if self.contents is not None and step.workspace.project.kind == "cmake" and not step.index:
+            build = _packed(step, result, self.contents)
+            self.contents.projects[step.spec.id] = to_data(build)
+            result = replace(result, verdict=replace(result.verdict, notes=build.result.notes))
+        return result
 
-    def _unpacked(self, job: Job, bundle: Path) -> StepResult:
-        workspace = job.workspace
-        if job.spec.id not in self.shipped:
+    def _unpacked(self, step: Step, bundle: Path) -> StepResult:
+        workspace = step.workspace
+        if step.spec.id not in self.builds:
             summary = f"{bundle.name} lacks the project's build for this cell"
-            return StepResult(failure=Diagnosis("bundle-incomplete", summary, (), _AGAIN))
+            return StepResult.of_error(Diagnosis("bundle-incomplete", summary, (), _AGAIN))
         try:
-            shipped = from_data(self.shipped[job.spec.id], Shipped)
+            build = from_data(self.builds[step.spec.id], BundledBuild)
             tree = workspace.project.tree
-            changed = [n for n, was in shipped.sources.items() if digest_of(tree / n) != was]
+            changed = [n for n, was in build.sources.items() if digest_of(tree / n) != was]
             if changed:
                 summary = f"{bundle.name} was built from other sources than those here"
                 evidence = tuple(f"{tree / name} has changed or is missing" for name in changed[:5])
-                return StepResult(failure=Diagnosis("bundle-stale", summary, evidence, _AGAIN))
+                return StepResult.of_error(Diagnosis("bundle-stale", summary, evidence, _AGAIN))
             with zipfile.ZipFile(bundle) as archive:
-                _unpack(shipped, archive, workspace)
+                _unpack(build, archive, workspace)
         except DAMAGE as error:
             summary = f"the project's build can't be read from {bundle.name}"
-            return StepResult(failure=Diagnosis("bundle-damaged", summary, (str(error),), _AGAIN))
-        return replace(shipped.result, log="", was_up_to_date=True)
+            return StepResult.of_error(Diagnosis("bundle-damaged", summary, (str(error),), _AGAIN))
+        stored = build.result
+        seen = Observation(
+            compiles=[replace(each, cached=True) for each in stored.compiles],
+            errors=[stored.failure] if stored.failure else [],
+            warnings=list(stored.warnings),
+            notes=list(stored.notes),
+            unreached=list(stored.unreached),
+            idle=stored.idle,
+        )
+        ending = Ending("stopped", stored.excuse) if stored.excuse else PASSED
+        return StepResult(judge(seen, ending, step.rules), seen, stored.command)
 
 
-def _packed(workspace: Workspace, result: StepResult, contents: Contents) -> Shipped:
-    journal, root, tree = workspace.journal, workspace.root, workspace.project.tree
-    read = {os.path.basename(source) for source in journal.included}
-    read = read.union(*journal.included.values())
-    used = (n for n in journal.copied if os.path.basename(n) in read or _BUILD_SCRIPT.fullmatch(n))
+def _packed(step: Step, result: StepResult, contents: Contents) -> BundledBuild:
+    workspace, verdict, seen = step.workspace, result.verdict, result.seen
+    root, tree, listing = (
+        workspace.root,
+        workspace.project.tree,
+        workspace.tree.parts[workspace.tree.root],
+    )
+    read = set(map(os.path.basename, step.build.read))
+    used = (n for n in listing.files if os.path.basename(n) in read or _BUILD_SCRIPT.fullmatch(n))
     sources = {name: found for name in used if (found := digest_of(tree / name))}
     files, programs, links, needs = {}, [], {}, set[str]()
-    for path in _made(workspace) if result.lets_others_follow else ():
+    copied = {*listing.files, *listing.links}
+    for path in _made(workspace, copied) if result.lets_others_follow else ():
         name = path.relative_to(root).as_posix()
         if path.is_symlink():
             links[name] = os.readlink(path)
@@ -114,17 +140,25 @@ def _packed(workspace: Workspace, result: StepResult, contents: Contents) -> Shi
             needs |= _needed_by(path) if data.startswith(elf.MAGIC) else set()
     needs -= {os.path.basename(name) for name in (*files, *links)}
     others = tuple(sorted(name for name in needs if not _ON_EVERY_RUNNER.fullmatch(name)))
-    if others:
-        result = replace(result, notes=(*result.notes, f"a runner needs {', '.join(others)}"))
+    stored = BundledStep(
+        result.command,
+        tuple(seen.compiles),
+        seen.idle,
+        verdict.warnings,
+        (*verdict.notes, *[f"a runner needs {', '.join(others)}"] * bool(others)),
+        tuple(seen.unreached),
+        verdict.failure,
+        verdict.not_run * verdict.is_excused,
+    )
     copy = workspace.copy.relative_to(root).as_posix()
-    return Shipped(result, str(root), copy, files, tuple(programs), links, sources, others)
+    return BundledBuild(stored, str(root), copy, files, tuple(programs), links, sources, others)
 
 
-def _made(workspace: Workspace) -> Iterator[Path]:
+def _made(workspace: Workspace, copied: set[str]) -> Iterator[Path]:
     for folder in (workspace.build, workspace.copy):
         for path in files_in(folder):
             name = path.relative_to(folder).as_posix()
-            is_copied = folder == workspace.copy and name in workspace.journal.copied
+            is_copied = folder == workspace.copy and name in copied
             if not (is_copied or _ONLY_FOR_BUILDING.fullmatch(name)):
                 yield path
 
@@ -136,16 +170,16 @@ def _needed_by(path: Path) -> set[str]:
     return set(_NEEDED.findall(done.output)) if done else set()
 
 
-def _unpack(shipped: Shipped, archive: zipfile.ZipFile, workspace: Workspace) -> None:
+def _unpack(build: BundledBuild, archive: zipfile.ZipFile, workspace: Workspace) -> None:
     """Raises one of `DAMAGE`. Links are made last, so that nothing is written through one."""
-    moves = {f"{shipped.root}/{shipped.copy}": workspace.copy, shipped.root: workspace.root}
+    moves = {f"{build.root}/{build.copy}": workspace.copy, build.root: workspace.root}
     old_place = re.compile(b"|".join(re.escape(os.fsencode(old)) for old in moves))
 
     def moved(text: bytes) -> bytes:
         return old_place.sub(lambda old: os.fsencode(moves[os.fsdecode(old[0])]), text)
 
     def place(name: str) -> Path:
-        path = Path(os.fsdecode(moved(os.fsencode(PurePosixPath(shipped.root, name)))))
+        path = Path(os.fsdecode(moved(os.fsencode(PurePosixPath(build.root, name)))))
         inside = (
             path.resolve().is_relative_to(f.resolve()) for f in (workspace.build, workspace.copy)
         )
@@ -154,9 +188,9 @@ def _unpack(shipped: Shipped, archive: zipfile.ZipFile, workspace: Workspace) ->
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    for name, content in shipped.files.items():
+    for name, content in build.files.items():
         data, path = read_file(archive, content), place(name)
         path.write_bytes(data if b"\0" in data else moved(data))
-        path.chmod(0o755 if name in shipped.programs else 0o644)
-    for name, link in shipped.links.items():
+        path.chmod(0o755 if name in build.programs else 0o644)
+    for name, link in build.links.items():
         place(name).symlink_to(os.fsdecode(moved(os.fsencode(link))))

@@ -33,12 +33,7 @@ class Group:
     def is_done(self) -> bool:
         return self.ids is not None and not (self.pending or self.workers)
 
-    @property
-    def is_waiting(self) -> bool:
-        """For its first worker."""
-        return self.is_ready and self.ids is None and not self.workers
-
-    def give_up(self) -> None:
+    def cancel(self) -> None:
         self.ids = self.ids or []
         self.pending.clear()
 
@@ -55,14 +50,14 @@ class Group:
             units.setdefault(key or f"{number}", []).append(nodeid)
         self.ids, self.pending = list(ids), deque(units.values())
 
-    def deal(self, limit: int, *, sparingly: bool) -> list[str]:
+    def take(self, limit: int, *, sparingly: bool) -> list[str]:
         """At least two tests, since a worker runs one only when it knows the next."""
         share = len(self.pending) if limit == 1 else len(self.pending) // (4 * limit)
         most = 2 if sparingly else share if limit == 1 else min(share, _MOST_AT_ONCE)
-        dealt: list[str] = []
+        taken: list[str] = []
         for _ in range(max(most, 2)):
-            dealt += self.pending.popleft() if self.pending else []
-        return dealt
+            taken += self.pending.popleft() if self.pending else []
+        return taken
 
 
 def next_group(groups: Iterable[Group]) -> Group | None:

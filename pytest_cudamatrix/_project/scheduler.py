@@ -1,0 +1,127 @@
+"""Each step of each cell runs once in a run, whichever process asks for it first."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from concurrent import futures
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .._build.cache.commands import CommandCache
+from .._build.invoke import machine_fault
+from .._cell.runtime import Runtime
+from .._matrix.cell_spec import CellSpec, id_safe
+from .._os import locks, process, workspaces
+from .._os.user_dirs import cache_home
+from .._standin.tool_call import ProjectBuild
+from . import recipes
+from .bundling import Bundling
+from .cell_settings import target_of
+from .model import Project, StepResult
+from .step import Step
+from .tree import Tree, read_tree
+from .workspace import Workspace
+
+
+def cells_at_once(jobs: int) -> int:
+    """More than the compilers, since a cell often configures, links or waits for another's file."""
+    return 2 * jobs
+
+
+class StepScheduler:
+    """`run` is the same in all the processes of one pytest run, and in no other. `seconds` limits
+    a step that builds, and `accepted` has the codes that are known for a project."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        slots: locks.JobSlots,
+        cache: CommandCache | None,
+        bundling: Bundling,
+        run: str,
+        seconds: float,
+    ) -> None:
+        self.runtime, self.run = runtime, run
+        self._slots, self._cache, self._bundling, self._seconds = slots, cache, bundling, seconds
+        self._trees: dict[Path, Tree] = {}
+        self._started: list[Future[list[StepResult]]] = []
+        self._guard, self._closed = threading.Lock(), False
+        self._ahead = ThreadPoolExecutor(cells_at_once(slots.count))
+        self._wanted = ThreadPoolExecutor()
+
+    def start(self, project: Project, spec: CellSpec, index: int) -> Future[list[StepResult]]:
+        """Do the steps up to this one when there is room."""
+        return self._submit(self._ahead, project, spec, index, ())
+
+    def results(
+        self, project: Project, spec: CellSpec, index: int, flags: tuple[str, ...] = ()
+    ) -> Future[list[StepResult]]:
+        """Those of the steps up to this one, or up to one that the others can't follow."""
+        return self._submit(self._wanted, project, spec, index, flags)
+
+    def close(self) -> None:
+        self._closed = True
+        for pool in (self._ahead, self._wanted):
+            pool.shutdown(wait=False, cancel_futures=True)
+        while futures.wait([each for each in self._started if not each.done()], 0.05).not_done:
+            process.kill_all()
+
+    def workspace(self, project: Project, spec: CellSpec, flags: tuple[str, ...] = ()) -> Workspace:
+        """Its path does not depend on the checkout's, since compilers are told of it."""
+        with self._guard:
+            if project.tree not in self._trees:
+                self._trees[project.tree] = read_tree(project.tree, cache_home())
+        key = ascii((os.path.relpath(project.folder, project.tree), project.words, flags))
+        root = workspaces.claim(id_safe(f"{project.kind}-{spec.id}"), key, self.run)
+        return Workspace(root, project, self._trees[project.tree])
+
+    def discard(self, project: Project, spec: CellSpec, flags: tuple[str, ...]) -> None:
+        workspaces.remove(self.workspace(project, spec, flags).root)
+
+    def _submit(self, pool: ThreadPoolExecutor, *arguments: Any) -> Future[list[StepResult]]:
+        self._started.append(pool.submit(self._results, *arguments))
+        return self._started[-1]
+
+    def _results(
+        self, project: Project, spec: CellSpec, index: int, flags: tuple[str, ...] = ()
+    ) -> list[StepResult]:
+        try:
+            workspace = self.workspace(project, spec, flags)
+            with locks.held(workspace.lock):
+                progress = workspace.progress(self.run)
+                done = progress.results
+                while len(done) <= index and all(result.lets_others_follow for result in done):
+                    done.append(self._next(workspace, spec, flags, done))
+                    workspace.keep_progress(progress)
+                return done[: index + 1]
+        except OSError as error:
+            return [StepResult.of_error(machine_fault(error))]
+
+    def _next(
+        self, workspace: Workspace, spec: CellSpec, flags: tuple[str, ...], done: list[StepResult]
+    ) -> StepResult:
+        runtime, started = self.runtime, time.monotonic()
+        if not done:
+            workspace.start()
+        protected = tuple(sorted(workspace.tree.protected))
+        build = ProjectBuild(workspace.root, protected, self._slots, self._cache, self.run)
+        target = target_of(spec, runtime, flags)
+        accept = (*runtime.rules.accept, *runtime.accepted.get(workspace.project.file, ()))
+        rules = replace(runtime.rules.for_a_part, accept=accept, why_absent=target.why_absent)
+        step = Step(
+            runtime,
+            spec,
+            target,
+            workspace,
+            build,
+            rules,
+            done,
+            self._seconds,
+            lambda: self._closed,
+        )
+        result = recipes.run_step(step) if flags else self._bundling.run_step(step)
+        return replace(result, seconds=time.monotonic() - started)

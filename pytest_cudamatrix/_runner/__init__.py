@@ -1,0 +1,1 @@
+"""The runner: it starts anything in a cell, and returns what was observed."""

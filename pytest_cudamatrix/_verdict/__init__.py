@@ -1,0 +1,1 @@
+"""The judge: from what was observed in a cell to what that proves. It starts no process."""
