@@ -59,7 +59,7 @@ class Outcome:
 class Suite:
     def __init__(self, pytester, toolkit, cache):
         self.pytester, self.toolkit, self.cache, self.path = pytester, toolkit, cache, pytester.path
-        self.fork_server = None
+        self.fork_server, self.launcher = None, []
         self.write("saxpy.cu", SAXPY)
 
     def write(self, name, content):
@@ -83,10 +83,10 @@ class Suite:
         report = self.path / "out.json"
         report.unlink(missing_ok=True)
         argv = self.arguments(*args, **axes)
-        if self.fork_server and self.fork_server.fits():
+        if self.fork_server and not self.launcher and self.fork_server.fits():
             result = self.fork_server.run_pytest(argv[3:], timeout=600)
         else:
-            result = self.pytester.run(*argv, timeout=600)
+            result = self.pytester.run(*self.launcher, *argv, timeout=600)
         return Outcome(result, json.loads(report.read_text()) if report.exists() else None)
 
     def passes(self, *args, **axes):

@@ -89,14 +89,15 @@ def run(args: argparse.Namespace) -> int:
             notes=verdict.notes,
         )
     warnings = (f"warning: {each}" for each in verdict.warnings if each != verdict.failure)
-    for line in (*verdict.notes, *warnings, _last_line(record, verdict, target)):
+    for line in (*verdict.notes, *warnings, _last_line(record, verdict, target, ending.status)):
         print(f"cudamatrix run: {line}", file=sys.stderr)
     status = ending.status
     return 128 - status if status < 0 else status or int(verdict.status == "failed")
 
 
-def _last_line(record: CellRecord, verdict: Verdict, target: Target) -> str:
-    if verdict.failure and verdict.failure.code == "program-failed":
+def _last_line(record: CellRecord, verdict: Verdict, target: Target, status: int) -> str:
+    is_ours = record.refusals or record.refused_requests or record.errors or not status
+    if verdict.failure and not is_ours:  # The command has said why.
         return f"failed as {target}: {verdict.failure.summary}"
     if verdict.failure:
         return f"failed as {target}\n{verdict.failure}"

@@ -6,6 +6,7 @@ import os
 import traceback
 from collections.abc import Generator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +14,8 @@ from .._base.errors import CudaMatrixError, InputError, NotRun, Stop, Unsupporte
 from .._bundle.suppliers import Exporter
 from .._cell.runtime import Runtime
 from .._cuda.plain_data import to_data
+from .._os import workspaces
+from .._os.user_dirs import cache_home
 from .._report.model import CellResult
 from .._verdict.observation import PASSED, Ending, Verdict
 from .gateways import Needs
@@ -38,6 +41,11 @@ class RunPlugin:
     def __init__(self, run: RunConfig, runtime: Runtime) -> None:
         self._run, self._runtime = run, runtime
         self._plan, self._plan_sent = Plan(), False
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """The cache may be within the project, and it holds copies of the project's tests."""
+        is_named_so = collection_path.name == workspaces.NAME
+        return (is_named_so and collection_path.resolve().parent == cache_home().resolve()) or None
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         self._plan = replace(self._plan, deselected=self._plan.deselected + planned_rows(items))

@@ -83,6 +83,10 @@ class Step:
             env = session.environment.env
             for name in list(filter(_OF_GIT.fullmatch, env)):
                 del env[name]
+            # A CI job's HOME is often its checkout.
+            for name, value in os.environ.items():
+                if env.get(name) == value and not name.startswith("CUDAMATRIX_"):
+                    env[name] = self.workspace.in_the_copy(value)
             if shutil.which("sccache"):
                 (root / "bin").mkdir(exist_ok=True)
                 (root / "bin/sccache").write_text(_SCCACHE)

@@ -135,7 +135,7 @@ def _listed(top: Path, cache: Path, most_files: int, most_bytes: int) -> Listing
             for entry in entries:
                 name = os.path.join(folder, entry.name)
                 if entry.is_symlink():
-                    listing.links.append(name)
+                    listing.links += [name] * (not _real(Path(entry.path)).is_relative_to(cache))
                 elif entry.is_file():
                     listing.files.append(name)
                     with contextlib.suppress(OSError):

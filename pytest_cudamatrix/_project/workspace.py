@@ -56,6 +56,15 @@ class Workspace:
                 return log.read().decode(errors="replace").strip().splitlines()[-1].strip()
         return "no output yet"
 
+    def in_the_copy(self, value: str) -> str:
+        """A variable's value, moved into the copy if it is a path in the project. One that leads
+        to what the copy leaves out, such as a virtual environment, stays."""
+        for top in (self.project.tree, self.tree.root):
+            if os.pathsep not in value and Path(value).is_relative_to(top):
+                moved = self.copy / Path(value).relative_to(top)
+                return str(moved) if os.path.exists(moved) or not os.path.exists(value) else value
+        return value
+
     def as_original(self, text: str) -> str:
         """With the paths of the user's own files."""
         return text.replace(f"{self.copy}/", f"{self.project.tree}/")

@@ -22,7 +22,7 @@ _UNSHARED_CLONE = ("--separate-git-dir", "--reference", "--mirror", "--remote-su
 # In the script that CMake's ExternalProject writes for a URL.
 _DESTINATION = re.compile(r"dst='(.+)'")
 _URL = re.compile(r"foreach\(url .*?(https?://[^\s;\])\"]+)")
-_HASH = re.compile(r'expect_value "[0-9a-fA-F]{32,}"')
+_HASH = re.compile(r"\b(?:MD5|SHA\w+)='[0-9a-fA-F]{32,}'")
 _PATIENCE = 60
 
 

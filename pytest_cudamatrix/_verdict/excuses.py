@@ -17,6 +17,8 @@ _DRIVER_ERROR = re.compile(
     r"CUDA_ERROR_\w+|cudaError\w+|\bcu[A-Z]\w+.* (?:failed|returned)|CUDA (?:\w+ )?error|"
     r"CUDA out of memory|Triton Error|Out(?:OfMemory|OfResources)|Cuda\w*Error|CUDA\w+Error"
 )
+_OF_A_FRAMEWORK = re.compile(r"\w+\.|\w*(?:Runtime|OS|Import|Attribute|CUDA\w*)Error:")
+_ABOUT_CUDA = re.compile(r"CUDA|NVIDIA|cu(?:da)?[A-Z]|libcuda|[Dd]river")
 _NO_DEVICE_NUMBER = re.compile(r"\b(?:34|35|100)\b")
 _PYTHON_FAILED = re.compile(r"^Traceback \(most recent call last\)|^=+ FAILURES =+$", re.M)
 _PYTHON_ERROR_LINE = re.compile(r"^(?:E +)?[\w.]*(?:Error|Exception)\b.*", re.M)
@@ -40,7 +42,9 @@ def excuse_for(seen: Observation, ending: Ending, why_absent: str) -> str:
     if any("CalledProcessError" in text.partition(":")[0] for text in ending.exceptions):
         return tree.excuse_of_last_child(ending.process)
     if why_absent:
-        lacked = any(map(_tells_of_no_gpu, ending.exceptions))
+        # A test's own words count only where a process was seen to be denied the GPU.
+        texts = (text for text in ending.exceptions if seen.denials or _OF_A_FRAMEWORK.match(text))
+        lacked = any(map(_tells_of_no_gpu, texts))
         return f"the test reached for a GPU, and {why_absent}" if lacked else ""
     is_the_drivers = any(map(_DRIVER_ERROR.search, ending.exceptions))
     return seen.denials[0].reason if seen.denials and is_the_drivers else ""
@@ -49,9 +53,11 @@ def excuse_for(seen: Observation, ending: Ending, why_absent: str) -> str:
 def _tells_of_no_gpu(text: str) -> bool:
     from .._diagnose.explain import explain_text
 
-    if _NO_DRIVER.search(text) or (_DRIVER_ERROR.search(text) and _NO_DEVICE_NUMBER.search(text)):
+    is_the_drivers = "cuInit" in text or _DRIVER_ERROR.search(text)
+    if _NO_DRIVER.search(text) or (is_the_drivers and _NO_DEVICE_NUMBER.search(text)):
         return True
-    return any(found.code in _NO_GPU_CODES for found in explain_text(text))
+    found = explain_text(text) if _ABOUT_CUDA.search(text) else []
+    return any(each.code in _NO_GPU_CODES for each in found)
 
 
 class _ProcessTree:

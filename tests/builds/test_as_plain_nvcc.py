@@ -1,5 +1,6 @@
 """A cell's verdict is the one that its toolkit gives on the user's own files."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 from pytest_cudamatrix import BuildError, LaunchError
-from pytest_cudamatrix._base.errors import NotRun
+from pytest_cudamatrix._base.errors import InputError, NotRun
 
 from .conftest import STORE
 
@@ -114,7 +115,7 @@ def test_a_command_that_nvcc_cannot_take_says_so(project):
 
 
 def warnings(cell):
-    return [(found.code, *found.evidence) for found in cell._context.record.diagnoses]
+    return [(found.code, *found.evidence) for found in cell._context.record.warnings]
 
 
 @pytest.mark.parametrize("kind", ["module", "ptx"])
@@ -162,14 +163,28 @@ def test_an_array_of_another_type_than_its_pointer(project):
         *b = *a + c->x + *d;
     }"""
 
-    def said(*dtypes, **options):
-        cell = project.cell("80", "nvrtc", **options)
-        build = cell.build(code=code, kernels="k<unsigned, 2>")
+    def run(*dtypes, **options):
+        cell = project.cell("80", "nvrtc")
+        build = cell.build(code=code, kernels="k<unsigned, 2>", **options)
         with pytest.raises(NotRun):
             build.run("k", grid=1, block=1, args=[np.zeros(4, dtype) for dtype in dtypes])
-        return [(d.code, d.summary.split()[1]) for d in cell._context.record.diagnoses]
+        return [note.split()[3] for note in cell._context.record.notes]
 
-    assert said("f4", "i4", "f4", "f8") == []
-    assert said("f8", "i8", "f4", "u1") == [("bad-arguments", "1"), ("bad-arguments", "2")]
+    assert run("f4", "i4", "f4", "f8") == []
+    assert run("f8", "i8", "f4", "u1", accept="bad-arguments") == ["1", "2"]
     with pytest.raises(LaunchError, match="array of float64, but the parameter is float const"):
-        said("f8", "u4", "f4", "u1", strict=True)
+        run("f8", "u4", "f4", "u1")
+
+
+class Endless:
+    """As a Triton kernel is."""
+
+    def __getitem__(self, key):
+        return self
+
+
+@pytest.mark.parametrize("name", ["source", "flags", "defines", "includes", "kernels", "accept"])
+@pytest.mark.parametrize("value", [Endless(), itertools.count()], ids=["indexed", "iterated"])
+def test_an_argument_of_the_wrong_type_is_refused_at_once(project, name, value):
+    with pytest.raises(InputError, match=name):
+        project.cell().build(**{"source": "k.cu", name: value})

@@ -174,19 +174,24 @@ def test_what_a_shell_would_run_is_refused(project, options):
     assert not (project.folder / "ran").exists()
 
 
-def test_hollow_kernels_are_a_warning_or_under_strict_a_failure(project, compiler):
+def test_hollow_kernels_are_a_warning(project, compiler):
     code = "__global__ void fast(int* x) {\n#if __CUDA_ARCH__ >= 800\n*x = 1;\n#endif\n}"
     cell = project.cell("75,80", compiler)
     cell.build(code=code)
     cell.build(code="template <class T> __global__ void never(T*) {}")
     if compiler == "nvcc":
         cell.build(code="int host_only() { return 1; }", kind="object")
-    first, second = cell._context.record.diagnoses
+    first, second = cell._context.record.warnings
     assert (first.code, first.evidence) == ("hollow-image", ("fast(int*) is empty",))
     assert first.summary.endswith("sm_75")
     assert "no kernel" in second.summary
-    assert code_of(project.cell("75", compiler, strict=True).build, code=code) == "hollow-image"
-    assert project.cell("80", compiler, strict=True).build(code=code).images
+    for arch, source, codes in (
+        ("75", code, 1),
+        ("80", code, 0),
+        ("75", "__global__ void k() {}", 0),
+    ):
+        (cell := project.cell(arch, compiler)).build(code=source)
+        assert len(cell._context.record.warnings) == codes
 
 
 HUNGRY = """

@@ -126,7 +126,8 @@ def test_namesakes_are_paired_with_their_like():
 )
 def test_what_was_not_built_has_not_gone_and_is_named(other, note):
     result = against(report(with_kernels(kernel())), report(other), "present")
-    assert (result.changes, result.problems) == ((), ())
+    (problem,) = result.problems
+    assert not result.changes and problem.startswith("--cuda-fail-on checked nothing")
     assert f"not compared, 1 kernel: {note}" in "\n".join(result.comparison.notes)
 
 

@@ -13,7 +13,7 @@ from .test_sources import configure
 
 BUILD = "def test_a(cuda_cell): cuda_cell.build('saxpy.cu')"
 NO_TOOLKIT = {"archs": None, "toolkits": False}
-HOLLOW = "__global__ void k(int* x) {}"
+HOLLOW = "__global__ void k(int* x) {\n#if __CUDA_ARCH__ >= 900\n*x = 1;\n#endif\n}"
 
 
 @pytest.fixture

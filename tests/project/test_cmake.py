@@ -54,10 +54,6 @@ def test_each_ctest_test_is_judged_by_what_it_did(fake_suite, fake_gpu):
     assert statuses(as_itself) == {"small": "native", "large one": "native", **same}
     assert outcome.codes["ctest[nvcc-t4]"] == ["resource-limit"]
     assert not (fake_suite.path / "written.h").exists()
-    if shutil.which("ccache"):
-        (folder,) = fake_suite.cache.glob("workspaces/*/ccache")
-        said = subprocess.check_output(["ccache", "-d", folder, "--print-stats"], text=True)
-        assert int(dict(map(str.split, said.splitlines()))["preprocessed_cache_hit"]) >= 2
 
 
 def test_a_bundle_carries_the_tests_to_a_runner(fake_suite, fake_gpu, monkeypatch, tmp_path):

@@ -151,9 +151,11 @@ def test_missing_libraries_are_named_all_at_once(project, by_version):
     if (bare.home / "include/cusparse.h").exists():
         pytest.skip("this toolkit has cuSPARSE")
     project.write("k.cu", "#include <cusparse.h>\n")
-    project.write("later.cpp", "#include <cufft.h>\n")
+    project.write("later.cu", "#include <cufft.h>\n")
+    project.write("switched_off.cu", "#include <curand.h>\n")
+    project.write("Makefile", "all: k.ptx later.ptx\n%.ptx: %.cu\n\tnvcc -ptx $<\n")
     outcome = project.run(*steps("make"), toolkits=str(bare.root))
-    assert "--cuda-libraries=cufft,cusparse" in outcome.text
+    assert "--cuda-libraries=cufft,cusparse, or" in outcome.text
     refused = project.run(
         *steps("make"), "--cuda-libraries=cufft cuSPARSE", toolkits=str(bare.root)
     )

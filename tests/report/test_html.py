@@ -187,7 +187,7 @@ def test_a_project_s_own_tests_and_the_cells_that_build_are_named(show):
     assert facts["project's tests"].startswith("Blur.Edges")
     assert facts["project's tests"].endswith("failed 1.50 s; it differs")
     assert facts["elsewhere"].endswith("with CUDA 12.9 nvcc on sm_80")
-    assert page.find("#floor").text == "Everything passes from CUDA 12.9 and sm_80 on"
+    assert page.find("#floor").text == "Everything passes with CUDA 12.9 for sm_80"
 
 
 def test_a_change_leads_to_its_charts(show):

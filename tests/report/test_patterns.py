@@ -65,22 +65,22 @@ def test_a_named_gpu_is_not_taken_for_its_architecture():
 @pytest.mark.parametrize(
     ("picture", "start"),
     [
-        ("...u .... u...", "CUDA 12.4 and sm_70 on"),
-        ("FF.. FF.. uF..", "CUDA 12.4 and sm_80 on"),
-        ("ss.. ss..", "CUDA 12.4 and sm_80 on"),
-        ("hhhh bbbb", "CUDA 12.9 and sm_70 on (only built)"),
-        ("FFFF FFFF u..b", "CUDA 13.0 and sm_75 on (some of it only built)"),
-        ("F???", "CUDA 12.4 and sm_75 on (only unverified)"),
-        ("FF.. ....", "CUDA 12.4 and sm_80 on, or from CUDA 12.9 and sm_70 on"),
+        ("FF.. uF..", "passes with CUDA 12.4, 12.9 for sm_80, sm_100"),
+        ("ss.. ss..", "passes with CUDA 12.4, 12.9 for sm_80, sm_100"),
+        ("FF.. uu.u", "passes with CUDA 12.4, 12.9 for sm_80, sm_100 (1 pair of them not tried)"),
+        ("hh bb", "builds with CUDA 12.9 for sm_70, sm_75"),
+        ("FFF u.b", "passes or builds with CUDA 12.9 for sm_75, sm_80 (some of it only built)"),
+        ("F. ..", "passes with CUDA 12.4, 12.9 for sm_75, or with CUDA 12.9 for sm_70, sm_75"),
     ],
 )
 def test_the_oldest_toolkit_and_architecture_that_pass(picture, start):
-    assert floor(grid(picture)) == f"Everything passes from {start}"
+    assert floor(grid(picture)) == f"Everything {start}"
 
 
 def test_no_floor_is_claimed_without_proof():
     assert floor(grid(".... ...F")).startswith("There is no toolkit")
     assert floor(grid(".... ....", interrupted=True)) == floor(grid("ssss")) == ""
+    assert floor(grid("F???")) == ""
     untried = report(*grid("..").cells, cell("skipped", test="test_other"))
     assert floor(untried).endswith("(apart from 1 test that no cell tried)")
 

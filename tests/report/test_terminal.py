@@ -21,7 +21,7 @@ unsupported  this toolkit, compiler or host compiler can't do it
 failed       a failure or an error
 40 cells: 7 native, 8 jit, 4 retargeted, 16 built, 4 unsupported, 1 failed; ran on Example GPU
 (sm_90), driver CUDA 13.0
-Everything passes from CUDA 12.9 and sm_100 on (only built)
+Everything builds with CUDA 12.9, 13.0 for sm_100, sm_120
 
 Why retargeted:
   code for sm_70 doesn't load on sm_90 (4 cells; CUDA 12.9 nvcc/nvrtc; sm_70)

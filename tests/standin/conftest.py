@@ -94,10 +94,10 @@ class Ended:
 def run_command(capfd):
     """`cudamatrix run --json`, in this process."""
 
-    def run(gpu, *argv, toolkit=None):
-        options = [f"--gpu={gpu}"] * bool(gpu) + ([f"--toolkit={toolkit.root}"] if toolkit else [])
+    def run(gpu, *argv, toolkit=None, options=()):
+        cell = [f"--gpu={gpu}"] * bool(gpu) + ([f"--toolkit={toolkit.root}"] if toolkit else [])
         capfd.readouterr()
-        ret = main(["run", "--json", *options, "--", *map(str, argv)])
+        ret = main(["run", "--json", *cell, *options, "--", *map(str, argv)])
         out, err = capfd.readouterr()
         assert out and "Traceback" not in err, err
         return Ended(ret, json.loads(out), err)

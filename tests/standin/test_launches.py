@@ -82,12 +82,13 @@ def test_a_good_launch_excuses_no_later_one(run_as, fake_gpu, case):
     bad, error, code, words = AFTER_A_GOOD_LAUNCH[case]
     script = f"""
         f = kernel(IMAGE)
-        say(plain(f), plain(f), cooperative(f, grid=640), {bad}, {bad}, plain(f))
+        say(plain(f), plain(f), cooperative(f, grid=640), {bad}, {bad})
     """
     ended = run_as("T4", script)
-    assert (ended.said, ended.verdict) == ([[0, 0, 0, error, error, 0]], code)
+    assert (ended.said, ended.diagnoses[0]["code"]) == ([[0, 0, 0, error, error]], code)
+    assert ended.ret == (case in ("cluster", "cooperative", "attribute"))
     assert words in ended.diagnoses[0]["summary"]
-    assert len(fake_gpu.take_launches()) == 4
+    assert len(fake_gpu.take_launches()) == 3
 
 
 def test_a_repeat_is_refused_once_the_opt_in_is_taken_back(run_as):
@@ -125,7 +126,7 @@ def test_more_kernels_than_a_thread_remembers(run_as):
 def test_clusters_are_the_drivers_to_judge_where_there_are_some(run_as):
     script = "f = kernel(IMAGE); say(*(extended(f, [(CLUSTER, n)], grid=16) for n in (8, 16)))"
     ended = run_as("H100", script)
-    assert (ended.said, ended.verdict) == ([[0, 912]], "bad-arguments")
+    assert (ended.said, ended.diagnoses[0]["code"]) == ([[0, 912]], "bad-arguments")
     assert "at most 8" in ended.diagnoses[0]["fix"]
 
 

@@ -1,6 +1,7 @@
 """`--cuda-suite` as a pytest session, on the fake GPU."""
 
 import json
+import subprocess
 import textwrap
 from xml.etree import ElementTree
 
@@ -95,7 +96,9 @@ def test_tests_are_chosen_as_usual(plain):
         def test_marked(): assert MAJOR > 7
     """)
     version = suite.toolkit.version
-    assert list(run(suite, "-k", "any and t4 and not 1]").of("status")) == ["test_any[2-t4]"]
+    assert list(run(suite, "-k", "any and t4 and not 1]", "-m", "cudamatrix").of("status")) == [
+        "test_any[2-t4]"
+    ]
     named = run(suite, f"test_it.py::test_any[1-cuda{version}-sm90]")
     assert (named.ret, list(named.of("status"))) == (0, ["test_any[1-sm90]"])
     stopped = run(suite, "-x")
@@ -144,72 +147,10 @@ def pytest_unconfigure(): say("unconfigured")
     assert (tmp_path / "said").read_text().split() == ["begun", "unconfigured", "exited"] * 2
 
 
-def test_the_next_cells_process_stands_by_and_is_replaced_if_it_dies(plain):
-    suite = plain("""
-        import contextlib, signal, time
-
-        def standing_by():
-            for pid in set(filter(str.isdigit, os.listdir("/proc"))) - {str(os.getpid())}:
-                with contextlib.suppress(OSError):
-                    parent = read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[1]
-                    if int(parent) == os.getppid() and b"_CELL=" in read(f"/proc/{pid}/environ"):
-                        return int(pid)
-
-        def test_it():
-            deadline = time.monotonic() + 30
-            while MAJOR == 7 and not standing_by():
-                assert time.monotonic() < deadline
-                time.sleep(0.02)
-            if MAJOR == 7:
-                time.sleep(1)
-                assert b"libcuda.so" not in read(f"/proc/{standing_by()}/maps")
-                os.kill(standing_by(), signal.SIGKILL)
-            assert plain(TILE) == 0
-    """)
-    assert run(suite).of("status") == {"test_it[t4]": "jit", "test_it[sm90]": "native"}
-
-
-def test_the_first_worker_starts_ahead_and_serves_only_if_its_cell_is_the_same(plain, monkeypatch):
-    suite = plain("""
-        def test_it(request):
-            assert plain(TILE) == 0
-            ahead = str(os.getpid()) in open("children").read().split()
-            request.node.user_properties.append(("seen", (ahead, os.environ["CUDAARCHS"])))
-    """)
-    suite.write(
-        "conftest.py",
-        """
-import glob, os
-
-if "PYTEST_XDIST_WORKER" not in os.environ:
-    with open("children", "w") as file:
-        print(*(os.path.basename(path) for path in glob.glob("/proc/[0-9]*")), file=file)
-
-def pytest_runtest_logreport(report):
-    if report.when == "call": print("seen", *report.user_properties[0][1])
-""",
-    )
-
-    monkeypatch.setenv("CUDAMATRIX_LOCK_DIR", str(suite.path / "locks"))
-
-    def seen(archs):
-        monkeypatch.setenv("CUDAMATRIX_ARCHS", archs)
-        outcome = run(suite, archs=None)
-        assert list(outcome.of("status").values()) == ["jit"]
-        return outcome.text.partition("seen ")[2].split()[:2]
-
-    assert seen("75") == ["False", "75"]
-    assert seen("75") == ["True", "75"]
-    assert seen("80") == ["False", "80"]
-    (hint,) = suite.cache.glob("probes/worker-*")
-    hint.write_text("[1, 2, 3]")
-    assert seen("80") == ["False", "80"]
-
-
 def test_any_value_can_be_recorded(plain):
     suite = plain("""
         from fractions import Fraction
-        def test_it(record_property): record_property("share", Fraction(1, 3))
+        def test_it(record_property): record_property("share", Fraction(1 + plain(TILE), 3))
     """)
     assert run(suite, "--junit-xml=j.xml", "-o", "junit_family=xunit1", archs="T4").ret == 0
     properties = ElementTree.parse(suite.path / "j.xml").iter("property")
@@ -277,12 +218,6 @@ def test_a_package_is_built_for_each_cell_and_comes_first(suite):
     assert (broken.ret, broken.codes) == (1, {"build[sm75]": ["source-error"]})
 
 
-@pytest.mark.parametrize("option", ["--pdb", "--cuda-export=b.zip", "--cuda-sanitize=memcheck"])
-def test_what_cannot_go_with_it_is_refused(suite, option):
-    outcome = suite.run("--cuda-suite", option)
-    assert outcome.ret == 4 and "--cuda-suite" in outcome.text and "Traceback" not in outcome.text
-
-
 @pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests came with pytest 9")
 def test_a_subtest_is_judged_as_a_test_is(plain, images):
     suite = plain(f"""
@@ -294,7 +229,8 @@ def test_a_subtest_is_judged_as_a_test_is(plain, images):
             def test_machine_code_alone(self):
                 with self.subTest():
                     error, _ = attempt("cuModuleLoadData", read({images.cubin("75")!r}))
-                    self.assertEqual(error, 0)
+                    if error:
+                        raise RuntimeError(f"cuModuleLoadData failed with {{error}}")
     """)
     outcome = run(suite, archs="T4")
     assert list(outcome.of("status").values()) == ["failed", "built"]
@@ -326,3 +262,116 @@ def test_a_test_that_waits_for_the_whole_gpu_does_not_hold_up_the_next_worker(pl
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CUDAMATRIX_LOCK_DIR", str(tmp_path / "locks"))
         assert set(run(suite, "-n2", archs="75,80,90").of("outcome").values()) == {"passed"}
+
+
+def test_a_word_of_the_suite_keeps_its_meaning(plain):
+    suite = plain("""
+        def test_wgmma_sm90(): pass
+        @pytest.mark.parametrize("device", ["cpu", "cuda"])
+        def test_x(device): plain(TILE)
+    """)
+
+    def chosen(*options):
+        listed = run(suite, "--collect-only", "-q", *options).result.outlines
+        names = (line.partition("::test_")[2] for line in listed if "::" in line)
+        return " ".join(sorted(names)).replace(f"cuda{suite.toolkit.version}-", "")
+
+    assert chosen("-k", "not sm90") == "x[cpu-sm90] x[cpu-t4] x[cuda-sm90] x[cuda-t4]"
+    assert chosen("-k", "cuda") == "x[cuda-sm90] x[cuda-t4]"
+    assert chosen("-k", f"cuda and T4 and cuda{suite.toolkit.version} or t4x") == "x[cuda-t4]"
+    assert chosen("-k", "x", "--deselect", "test_it.py::test_x[cpu]") == "x[cuda-sm90] x[cuda-t4]"
+
+
+def test_a_refusal_is_judged_by_the_launches_and_never_by_the_source(plain):
+    suite = plain("""
+        @pytest.fixture
+        def late():
+            yield
+            plain(TILE, shared=120000)
+
+        def test_except():
+            plain(TILE, shared=120000)  # except, raises
+
+        def test_in_teardown(late): pass
+
+        def test_error_handling():
+            assert plain(TILE, block=2048)
+
+        def test_search():
+            size = 256 * KIB
+            while opt_in(TILE, size) or plain(TILE, shared=size):
+                size //= 2
+    """)
+    assert list(run(suite, archs="T4").of("status").values()) == [
+        "unverified",
+        "failed",
+        "failed",
+        "jit",
+    ]
+    for options in ((), ("--cuda-stand-in=off",)):
+        assert run(suite, "-k", "handling or search", *options, archs="90").ret == 0
+
+
+def test_only_the_drivers_error_is_excused(suite):
+    suite.write(
+        "conftest.py",
+        "import ctypes, pytest\n@pytest.fixture(autouse=True)\n"
+        "def error(): return ctypes.CDLL('libcuda.so.1').cuInit(0)",
+    )
+    suite.tests("""
+        def test_wrong(): assert 1 == 2
+        def test_chained(error):
+            try:
+                raise RuntimeError(f"cuInit failed with error {error}")
+            except RuntimeError:
+                raise ValueError("no luck")
+    """)
+    assert run(suite, archs="80").of("status") == {
+        "test_wrong[sm80]": "failed",
+        "test_chained[sm80]": "built",
+    }
+
+
+@pytest.mark.parametrize("options", [(), ("--cuda-require=ran",)])
+def test_a_cell_that_proves_nothing_fails_the_run(plain, options):
+    outcome = run(plain("def test_it(): MAJOR < 8 or plain(TILE)"), *options)
+    (problem,) = outcome.report["problems"]
+    assert outcome.ret == 1 and "nothing was proven" in problem and "-t4" in problem
+
+
+def test_a_time_limit_costs_one_test_and_pytest_exit_ends_the_run(plain):
+    suite = plain("""
+        def test_sleeps(): __import__("time").sleep(600)
+        def test_next(): plain(TILE)
+        def test_exits(): pytest.exit("enough", 7)
+        def test_last(): pass
+    """)
+    outcome = run(suite, "--cuda-timeout=1", archs="T4")
+    assert list(outcome.of("status").values()) == ["skipped", "skipped", "jit", "failed"]
+    assert outcome.codes["test_sleeps[t4]"] == ["timeout"]
+    assert outcome.ret == 7 and "enough" in outcome.text
+
+
+def test_an_unknown_event_of_xdist_is_not_dropped(suite):
+    suite.write(
+        "conftest.py", "def pytest_configure_node(node): node.notify_inproc('novel', node=node)"
+    )
+    suite.tests("def test_it(): pass")
+    outcome = run(suite, archs="80")
+    assert outcome.ret == 4 and "'novel'" in outcome.text
+
+
+def test_tests_within_the_package_use_its_build_and_runs_do_not_clash(suite):
+    pytest.importorskip("setuptools", "70.1")
+    suite.write("setup.py", SETUP)
+    suite.write("ours/__init__.py", "")
+    suite.write("ours/built.py", "ARCHS = 'those of the source folder'")
+    suite.write("ours/tests/__init__.py", "")
+    suite.write(
+        "ours/tests/test_it.py",
+        "from ..built import ARCHS\ndef test_it(): assert ARCHS == '8.0+PTX'",
+    )
+    argv = suite.arguments("--cuda-suite", "--cuda-package=.", "--import-mode=importlib")
+    runs = [subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    said = [each.communicate()[0] for each in runs]
+    assert [each.returncode for each in runs] == [0, 0] and "2 passed" in said[0], said

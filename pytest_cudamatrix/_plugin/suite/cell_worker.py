@@ -23,7 +23,7 @@ from ..._runner.session import repeat_line, with_warnings
 from ..._standin.client import CellClient
 from ..._toolkit.toolkit import Toolkit
 from ..._verdict.judge import judge
-from ..._verdict.observation import Ending, Observation
+from ..._verdict.observation import Denial, Ending, Observation
 from ..internals import end_with, kept_failure
 from ..outcome import OUTCOME, failed_with
 from .ids import split_cell
@@ -58,6 +58,8 @@ class CellPlugin:
         self._is_spent = False
         # What went past the stand-ins once may do so unseen from then on.
         self._escapes: list[str] = []
+        # A framework asks for the driver once, and then remembers that there is none.
+        self._denials: list[Denial] = []
         # What modules compiled while they were imported. It counts for the first test.
         self._at_import = Observation()
 
@@ -139,6 +141,9 @@ class CellPlugin:
     def _take(self) -> Observation:
         seen = with_warnings(self._client.take(), self._target)
         self._escapes = seen.escapes = list(dict.fromkeys([*self._escapes, *seen.escapes]))
+        if self._target.why_absent:
+            self._denials = self._denials or seen.denials[:1]
+            seen.denials += self._denials
         return seen
 
     def _diagnose(self, error: BaseException, record: object = None) -> Diagnosis | None:
