@@ -180,13 +180,12 @@ def test_every_toolkit(hopper, build, toolkits):
             assert over["codes"] == ["resource-limit"]
 
 
-def test_children_are_followed_and_escapes_are_told(build):
+def test_children_are_followed_whatever_their_environment(build):
     program = build("smaller_gpu", "-arch=sm_75")
     assert run_as("T4", "sh", "-c", '"$0" & "$0"; wait', program)["status"] == "jit"
     plain = f"LD_LIBRARY_PATH={os.environ.get('LD_LIBRARY_PATH', '')}"
-    said = run_as("T4", "sh", "-c", '"$0"; env "$1" "$0"', program, plain)
-    assert (said["status"], said["ran"]) == ("built", [])
-    assert "smaller_gpu loaded the real driver" in said["reason"]
+    said = run_as("T4", "env", "-i", plain, program)
+    assert (said["output"], said["status"]) == ("0 750 75", "jit")
 
 
 def test_cub_and_cublas(build, compiler):
@@ -212,6 +211,19 @@ def test_a_build_in_the_cell(hopper, suite, rdc):
     """)
     outcome = suite.passes(archs="RTX4090")
     assert outcome.of("status") == {"test[nvcc-rtx4090]": "retargeted"}
+
+
+def test_relocatable_code_from_outside_keeps_the_cells_path(hopper, suite):
+    shutil.copy(PROGRAMS / "smaller_gpu.cu", suite.path)
+    flags = ["-rdc=true", sass(80), sass(90)]
+    line = [suite.toolkit.nvcc, *flags, "-c", "smaller_gpu.cu"]
+    subprocess.run(line, env=suite.toolkit.env, check=True)
+    suite.tests(f"""
+        def test(cuda_cell):
+            cuda_cell.call(["nvcc", *{flags}, "smaller_gpu.o", "-o", "app"])
+            assert "900" not in cuda_cell.call(["./app"]).stdout
+    """)
+    assert suite.passes(archs="A100").of("status") == {"test[nvcc-a100]": "built"}
 
 
 FRAMEWORKS = {

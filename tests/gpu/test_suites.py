@@ -86,6 +86,28 @@ def test_cupy(run):
     assert failures(run("cupy", CUPY)) == PLANTED | faults
 
 
+HANDLING = """
+import cupy, pytest
+KERNEL = cupy.RawKernel('extern "C" __global__ void k() {}', "k")
+
+def test_refused():
+    KERNEL((1,), (1,), ())
+    with pytest.raises(cupy.cuda.driver.CUDADriverError):
+        KERNEL((1,), (2048,), ())
+
+def test_search(size=256 * 1024):
+    try:
+        KERNEL((1,), (1,), (), shared_mem=size)
+    except cupy.cuda.driver.CUDADriverError:
+        test_search(size // 2)
+"""
+
+
+@pytest.mark.parametrize("stand_in", ["on", "off"])
+def test_correct_error_handling_passes(run, stand_in):
+    assert failures(run("cupy", HANDLING, f"--cuda-stand-in={stand_in}")) == {}
+
+
 TRITON = """
 import torch, triton, triton.language as tl
 

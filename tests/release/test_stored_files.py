@@ -1,4 +1,4 @@
-"""What release 23a2f87 wrote opens, whole. Never edit the files beside this one."""
+"""What releases 23a2f87 and c66a22c wrote opens, whole. Never edit the files beside this one."""
 
 import json
 import shutil
@@ -65,3 +65,15 @@ def test_a_bundle_of_inline_code(suite):
     assert list(suite.passes("--cuda-import=b.zip", **NO_TOOLKIT).cells) == [
         "test_a[cuda12.9-nvrtc-sm80]"
     ]
+
+
+@pytest.mark.skipif(not shutil.which("ctest"), reason="no CTest")
+def test_the_bundle_and_report_of_a_whole_build(suite, tmp_path):
+    stored = HERE / "whole_build"
+    report = json.loads((stored / "report.json").read_text())
+    assert main(["merge", str(stored / "report.json"), f"-o{tmp_path}/out.json"]) == 0
+    assert holds(json.loads((tmp_path / "out.json").read_text()), report)
+    shutil.copytree(stored / "project", suite.path, dirs_exist_ok=True)
+    cells = suite.passes(f"--cuda-import={stored}/bundle.zip", **NO_TOOLKIT).report["cells"]
+    fields = ("nodeid", "outcome", "status", "images", "resources", "diagnoses")
+    assert holds(cells, [{name: cell[name] for name in fields} for cell in report["cells"]])

@@ -63,3 +63,10 @@ def test_no_text_can_end_a_command_or_start_another():
     for line in lines:
         assert line.isprintable()
         assert re.match(r"::(error|warning) (file=[^:,]*,line=1,)?title=[^:,]*::</script>", line)
+
+
+def test_a_long_annotation_keeps_its_cause_and_its_fix():
+    long = Diagnosis("source-error", "the cause", ("x" * 600,) * 10, "the fix")
+    (line,) = github_annotations(report(cell("failed", diagnoses=(long,))))
+    message = line.split("::", 2)[2]
+    assert len(message) <= 4096 and "the cause" in message and "fix: the fix" in message

@@ -164,6 +164,7 @@ def library_named(fake_files, tmp_path_factory):
 
 def test_nvidias_libraries_get_the_truth(run_as, library_named):
     told = {"libcublasLt.so.12": 9, "libcudnn_ops.so.9": 9, "libcudart.so.12": 7, "libmine.so": 7}
+    told["libcublas_helpers.so"] = 7
     script = """
         for path in PATHS:
             loaded = ctypes.CDLL(path)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from filelock import FileLock
 
 from pytest_cudamatrix._cli.main import main
 
@@ -100,3 +101,15 @@ def test_without_a_c_compiler_nothing_is_claimed(run_as, images, monkeypatch, tm
     ended = run_as("T4", "say(device_name(), plain(kernel(IMAGE)))", IMAGE=image)
     assert (ended.said, ended.verdict, ended.ran) == ([["Fake GPU", 0]], "built", [])
     assert ended.reason == "the stand-in can't be built: there is no C compiler on PATH"
+
+
+def test_it_waits_for_its_turn_on_the_gpu(fake_gpu, monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDAMATRIX_LOCK_DIR", str(tmp_path))
+    line = [sys.executable, "-m", "pytest_cudamatrix", "run", "--gpu=T4", "true"]
+    subprocess.run(line, check=True)
+    (gate,) = tmp_path.glob("*/gate")
+    with FileLock(gate):
+        waiting = subprocess.Popen(line)
+        with pytest.raises(subprocess.TimeoutExpired):
+            waiting.wait(2)
+    assert waiting.wait(60) == 0

@@ -68,3 +68,12 @@ def test_library_names():
     assert parse_libraries(["cusolver"]) == ["cusolver", "cublas", "cusparse", "nvjitlink"]
     with pytest.raises(InputError, match="did you mean cublas"):
         parse_libraries(["cublass"])
+
+
+def test_several_files_are_merged(condarc):
+    write(condarc.parent / ".conda/.condarc", f"custom_channels: {{conda-forge: '{BASE}'}}")
+    write(condarc, "custom_channels: {other: 'https://other.example'}")
+    assert conda_settings().channels == [f"{BASE}/conda-forge"]
+    write(condarc.parent / ".conda/.condarc", f"channels: ['{BASE}/conda-forge']")
+    write(condarc, "channels: [defaults]")
+    assert conda_settings().channels == [f"{BASE}/conda-forge"]

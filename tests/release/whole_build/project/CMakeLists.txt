@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.21)
+project(ramp NONE)
+add_custom_target(ramp ALL nvcc -arch=native -fatbin ${PROJECT_SOURCE_DIR}/ramp.cu -o ramp.fatbin)
+enable_testing()
+add_test(NAME is_there COMMAND test -s ramp.fatbin)

@@ -1,0 +1,1 @@
+extern "C" __global__ void ramp(int* x) { x[threadIdx.x] = threadIdx.x; }
