@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .._base.errors import BuildError
-from .._os.locks import JobSlots, Rank
+from .._os.locks import JobSlots
 from .._os.tempdirs import scratch_folder
 from .ahead.client import ServerLink, Setup
 from .artifact import Artifact, artifact_from_data
@@ -98,7 +98,7 @@ class Builder:
     def _obtain(self, request: Request) -> tuple[str, Entry]:
         entries = self._entries
         try:
-            return entries.obtain(request, Job(self._slots, Rank.AWAITED, self.server.hurry))
+            return entries.obtain(request, Job(self._slots))
         except OSError as error:
             if entries.store is not self._shared or not _concerns(error, entries.store):
                 raise

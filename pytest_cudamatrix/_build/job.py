@@ -6,11 +6,10 @@ import contextlib
 import os
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 
 from .._base.errors import Stop
-from .._os.locks import JobSlots, Rank
+from .._os.locks import JobSlots
 from .cache.store import Store
 
 
@@ -19,29 +18,18 @@ class Cancelled(Stop):
 
 
 class Job:
-    """It lasts from a miss in the cache to the new entry, and may be cancelled from any thread.
+    """It lasts from a miss in the cache to the new entry, and may be cancelled from any thread."""
 
-    `blocked` is told each key of the cache for which it has to wait.
-    """
-
-    def __init__(
-        self, slots: JobSlots, rank: Rank, blocked: Callable[[str], object] = lambda key: None
-    ) -> None:
-        self.rank, self.cancelled = rank, False
-        # The keys that it is making, and those that it waits for.
-        self.holds, self.awaits = set[str](), set[str]()
-        self.groups = set[int]()
-        # The time that its compilers took.
-        self.seconds = 0.0
+    def __init__(self, slots: JobSlots, *, is_guess: bool = False) -> None:
+        self.cancelled, self.groups = False, set[int]()
         # How many builds are still to come that could use the same precompiled headers.
         self.alike = 0
-        self.lacks_slot_since: float | None = None
-        self._slots, self._blocked = slots, blocked
+        self._slots, self._is_guess = slots, is_guess
         self._reserved: list[contextlib.ExitStack] = []
 
     def reserve(self) -> None:
         """Wait for the slot of its first step."""
-        self._reserved.append(self._take(Rank.NEW))
+        self._reserved.append(self._take())
 
     def release(self) -> None:
         """Give that slot back if it has not been used."""
@@ -63,12 +51,10 @@ class Job:
         try:
             slot = self._reserved.pop()
         except IndexError:
-            slot = self._take(self.rank)
+            slot = self._take()
         with slot:
             self.check()
-            started = time.monotonic()
             yield
-            self.seconds += time.monotonic() - started
 
     @contextlib.contextmanager
     def watching(self, group: int) -> Iterator[None]:
@@ -80,22 +66,12 @@ class Job:
             self.groups.discard(group)
         self.check()
 
-    @contextlib.contextmanager
-    def making(self, store: Store, key: str) -> Iterator[None]:
+    def making(self, store: Store, key: str) -> contextlib.AbstractContextManager[None]:
         def waiting() -> None:
             self.check()
-            if key not in self.awaits:
-                self.awaits.add(key)
-                self.release()  # Whoever has the lock may need the slot.
-                self._blocked(key)
+            self.release()  # Whoever has the lock may need the slot.
 
-        with store.lock(key, waiting):
-            self.awaits.discard(key)
-            self.holds.add(key)
-            try:
-                yield
-            finally:
-                self.holds.discard(key)
+        return store.lock(key, waiting)
 
     def side_by_side(self, tasks: Sequence[Callable[[], object]]) -> None:
         """Do tasks that raise nothing, each in a thread. None of those outlasts the call."""
@@ -111,10 +87,7 @@ class Job:
                 thread.join()
             raise
 
-    def _take(self, rank: Rank) -> contextlib.ExitStack:
-        slot, self.lacks_slot_since = contextlib.ExitStack(), time.monotonic()
-        try:
-            slot.enter_context(self._slots.take(rank, self.check))
-        finally:
-            self.lacks_slot_since = None
+    def _take(self) -> contextlib.ExitStack:
+        slot = contextlib.ExitStack()
+        slot.enter_context(self._slots.take(self.check, is_guess=self._is_guess))
         return slot

@@ -65,6 +65,11 @@ class Sanitizer:
             raise LaunchError(found, log=output)
 
 
+def saw_no_cuda(output: str) -> bool:
+    """It prints no summary for a program that makes no CUDA call."""
+    return all("before first instrumented API call" in line for line in _evidence(output))
+
+
 def count_findings(output: str) -> int:
     return len(_FINDING.findall(output))
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import enum
-import itertools
 import os
 import threading
 import time
@@ -78,34 +76,25 @@ def hold_any(folder: Path, count: int) -> FileLock:
         time.sleep(_POLL)
 
 
-class Rank(enum.IntEnum):
-    """Who gets the next free job slot."""
-
-    AWAITED = 0
-    BEGUN = 1
-    NEW = 2
-
-
 class JobSlots:
     """Lets `count` compilers run at once, in all the processes that name the same folder.
 
-    A free slot goes to the lowest `Rank` here, and to none but `AWAITED` while another process has
-    such a taker.
+    Takers are served in turn. A guess waits for as long as a test of any process does, so that a
+    slot which a guess was made to give up goes to that test.
     """
 
     def __init__(self, count: int, folder: Path | None = None) -> None:
         self.count, self.folder = count, folder
         self._changed = threading.Condition()
-        self._takers: list[tuple[Rank, int]] = []
-        self._arrivals = itertools.count()
+        self._takers: list[object] = []
         self._free = list(range(count))
 
     @contextlib.contextmanager
     def take(
-        self, rank: Rank = Rank.AWAITED, waiting: Callable[[], object] = lambda: None
+        self, waiting: Callable[[], object] = lambda: None, *, is_guess: bool = False
     ) -> Iterator[None]:
         """`waiting` is called now and then until there is a slot, and may raise to give up."""
-        number, lock = self._wait(rank, waiting)
+        number, lock = self._wait(is_guess, waiting)
         try:
             yield
         finally:
@@ -116,7 +105,7 @@ class JobSlots:
                 self._changed.notify_all()
 
     def is_awaited(self) -> bool:
-        """Whether a taker of the first rank, in any process, has found no slot."""
+        """Whether a test, in any process, has found no slot."""
         folder = self._meeting_folder()
         sign = folder and try_hold(folder / _AWAITED)
         if sign:
@@ -127,16 +116,16 @@ class JobSlots:
         """It is removed when its owner is killed, and a lock would make it again."""
         return self.folder if self.folder and os.path.isdir(self.folder) else None
 
-    def _wait(self, rank: Rank, waiting: Callable[[], object]) -> tuple[int, FileLock | None]:
+    def _wait(self, is_guess: bool, waiting: Callable[[], object]) -> tuple[int, FileLock | None]:
         sign, since = None, time.monotonic()
         with self._changed:
-            self._takers.append(ticket := (rank, next(self._arrivals)))
+            self._takers.append(ticket := object())
             try:
                 while True:
-                    its_turn = bool(self._free) and ticket == min(self._takers)
-                    if its_turn and (slot := self._try(rank)):
+                    its_turn = bool(self._free) and ticket is self._takers[0]
+                    if its_turn and (slot := self._try(is_guess)):
                         return slot
-                    if rank == Rank.AWAITED and not sign and (folder := self._meeting_folder()):
+                    if not (is_guess or sign) and (folder := self._meeting_folder()):
                         sign = try_hold(folder / _AWAITED)
                     waiting()
                     self._changed.wait(_pause(since) if its_turn else _SLOWEST_POLL)
@@ -146,10 +135,10 @@ class JobSlots:
                 if sign:
                     sign.release()
 
-    def _try(self, rank: Rank) -> tuple[int, FileLock | None] | None:
+    def _try(self, is_guess: bool) -> tuple[int, FileLock | None] | None:
         if not (folder := self._meeting_folder()):
             return self._free.pop(), None
-        if rank == Rank.AWAITED or not self.is_awaited():
+        if not (is_guess and self.is_awaited()):
             for number in self._free:
                 if lock := try_hold(folder / f"{number}.lock"):
                     self._free.remove(number)

@@ -177,9 +177,9 @@ class ReportPlugin:
         if cells and not any(cell.toolkit for cell in cells) and not self._typed("toolkits"):
             toolkits = []
         problems += unproven(cells, plan.deselected, map(str, archs), toolkits, self._picked)
-        if settings.suite and not self._picked:
+        if (settings.suite or settings.package) and not self._picked:
             ids = [spec.id for spec in matrix.suite_specs(settings.per)]
-            problems += idle_cells(cells, ids, must_run=bool(settings.require))
+            problems += idle_cells(cells, ids, must_run=settings.suite and bool(settings.require))
         problems += unserved_targets(self._run) if cells else []
         if settings.export and any(cell.outcome == "skipped" and cell.images for cell in cells):
             self._notes[_STOPPED_EARLY] = None

@@ -19,6 +19,7 @@ _OTHER_MAJOR = re.compile(
     r"The detected CUDA version \(([\d.]+)\) mismatches the version that was used to compile"
     r"\s+PyTorch \(([\d.]+)\)"
 )
+_SIGNS_OF_A_RACE = ("program-failed", "header-not-found")
 
 
 def run_step(step: Step) -> StepResult:
@@ -51,7 +52,14 @@ def _build_with_cmake(step: Step) -> StepResult:
         return configured
     name = configuration_of(workspace.build)
     argv = ["cmake", "--build", str(workspace.build), *["--config", name] * bool(name)]
-    return step.run(argv, workspace.folder)
+    built = step.run(argv, workspace.folder)
+    code = built.verdict.failure and built.verdict.failure.code
+    if code not in _SIGNS_OF_A_RACE or "CMAKE_BUILD_PARALLEL_LEVEL" in os.environ:
+        return built
+    # It was we who asked for several jobs, and a project need not allow for that.
+    serial = step.run([*argv[:3], "--clean-first", "--parallel", "1", *argv[3:]], workspace.folder)
+    notes = ["the build passes only with one job at a time"] * serial.lets_others_follow
+    return replace(serial, verdict=replace(serial.verdict, notes=(*serial.verdict.notes, *notes)))
 
 
 def _build_package(step: Step) -> StepResult:

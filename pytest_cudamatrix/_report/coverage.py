@@ -71,7 +71,7 @@ def idle_cells(cells: Sequence[CellResult], ids: Iterable[str], *, must_run: boo
                 f"--cuda-require: nothing was proven for {name}, where no test ran a kernel"
             )
         elif not any(cell.images or HOST_CODE_ONLY in cell.notes for cell in own):
-            lines.append(f"nothing was proven for {name}: no test compiled or launched anything")
+            lines.append(f"nothing was proven for {name}: no CUDA was compiled or launched")
     return lines
 
 

@@ -13,7 +13,7 @@ from pytest_cudamatrix._build.supplier import Guess
 from pytest_cudamatrix._cuda.arch_syntax import parse_explicit
 from pytest_cudamatrix._os import process
 from pytest_cudamatrix._os.cpu_limits import Memory
-from pytest_cudamatrix._os.locks import JobSlots, Rank
+from pytest_cudamatrix._os.locks import JobSlots
 
 from ..plugin.test_fleets import wait_for
 
@@ -58,23 +58,20 @@ def rig(tmp_path):
         yield make
 
 
-def test_the_longest_start_first_and_those_of_a_finished_test_never(rig):
-    made, builds, _ = rig(1, "a", "b", "c", "#include <cub/cub.cuh>")
-    made.withdraw(["a", "#include"])
-    wait_for(lambda: builds.running == ["b"])
-    assert builds.begun == ["#include", "b"]
+def test_the_builds_of_a_finished_test_are_dropped(rig):
+    made, builds, _ = rig(1, "a", "b", "c")
+    made.withdraw(["b", "a"])
+    wait_for(lambda: builds.running == ["c"])
+    assert builds.begun == ["a", "c"]
 
 
-def test_short_memory_stops_guesses_but_not_what_a_test_waits_for(rig):
+def test_short_memory_stops_guesses(rig):
     made, builds, memory = rig(3, "a", "b", "c")
-    made.hurry("c")
     memory.free = lambda: GIB // 4
-    wait_for(lambda: made.supervise() or builds.running == ["c"])
+    wait_for(lambda: made.supervise() or not builds.running)
     assert len(builds.begun) == 3
     memory.free = lambda: 64 * GIB
-    made.withdraw(["c"])
-    made.supervise()
-    assert builds.running == ["c"]
+    wait_for(lambda: len(builds.running) == 1)
 
 
 def test_guesses_that_hang_give_a_slot_to_a_test_and_come_back(rig, tmp_path, monkeypatch):
@@ -83,24 +80,6 @@ def test_guesses_that_hang_give_a_slot_to_a_test_and_come_back(rig, tmp_path, mo
     with JobSlots(2, tmp_path).take(waiting=made.supervise):
         assert len(builds.running) == 1
     wait_for(lambda: sorted(builds.running) == ["a", "b"])
-
-
-def test_a_free_slot_goes_by_rank(tmp_path):
-    slots, order, waiting = JobSlots(1, tmp_path), [], set()
-
-    def take(slots, rank):
-        with slots.take(rank, lambda: waiting.add(rank)):
-            order.append(rank)
-
-    takers = [(slots, Rank.NEW), (slots, Rank.BEGUN), (JobSlots(1, tmp_path), Rank.AWAITED)]
-    threads = [threading.Thread(target=take, args=taker) for taker in takers]
-    with slots.take():
-        for thread in threads:
-            thread.start()
-        wait_for(lambda: len(waiting) == 3 and slots.is_awaited())
-    for thread in threads:
-        thread.join()
-    assert order == sorted(Rank)
 
 
 def test_a_test_sleeps_until_the_entry_is_free(tmp_path):

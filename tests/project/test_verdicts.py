@@ -169,3 +169,17 @@ def test_a_test_stays_in_its_cell_when_it_sets_the_library_path(fake_suite, fake
     cell = fake_suite.run("--cuda-cmake=.", archs="T4").report["cells"][1]
     assert statuses(cell) == {"large": "failed", "small": "retargeted"}
     assert cell["diagnoses"][0]["code"] == "resource-limit"
+
+
+def test_a_project_need_not_allow_for_several_jobs(suite, monkeypatch):
+    monkeypatch.delenv("CMAKE_BUILD_PARALLEL_LEVEL", raising=False)
+    suite.write("alone.sh", "mkdir busy && sleep 1 && rmdir busy")
+    targets = (
+        f"add_custom_target({name} ALL sh ${{PROJECT_SOURCE_DIR}}/alone.sh)" for name in "ab"
+    )
+    suite.write("CMakeLists.txt", "\n".join(["project(p NONE)", *targets]))
+    cell = suite.run("--cuda-cmake=.").report["cells"][0]
+    assert (cell["outcome"], cell["notes"]) == (
+        "passed",
+        ["the build passes only with one job at a time"],
+    )

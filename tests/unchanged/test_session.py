@@ -375,3 +375,10 @@ def test_tests_within_the_package_use_its_build_and_runs_do_not_clash(suite):
     runs = [subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) for _ in range(2)]
     said = [each.communicate()[0] for each in runs]
     assert [each.returncode for each in runs] == [0, 0] and "2 passed" in said[0], said
+
+
+def test_a_package_that_leaves_its_cuda_out_proves_nothing(suite):
+    pytest.importorskip("setuptools", "70.1")
+    suite.write("setup.py", "import setuptools\nsetuptools.setup(name='p', packages=[])")
+    outcome = suite.run("--cuda-package=.")
+    assert outcome.ret == 1 and "nothing was proven" in outcome.text

@@ -92,10 +92,6 @@ class ServerLink:
             if time.monotonic() > self._told_at + _QUIET:
                 self._tell_withdrawn()
 
-    def hurry(self, key: str) -> None:
-        """A test waits for whoever is making this entry."""
-        self._send("hurry", key)
-
     def close(self) -> None:
         """The last to leave waits until nothing is running."""
         self._tell_withdrawn()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import threading
 import time
 from collections import deque
@@ -11,14 +10,13 @@ from collections.abc import Callable, Iterable
 
 from ..._base.errors import Stop
 from ..._os.cpu_limits import Memory
-from ..._os.locks import JobSlots, Rank
+from ..._os.locks import JobSlots
 from ..compiler import COMPILERS
 from ..entries import Entries
 from ..job import Job
 from ..request import Request
 from ..supplier import Guess
 from .backlog import Backlog, Wanted
-from .durations import Durations
 
 # How long a test waits for a slot before a guess has to give one up.
 _PATIENCE = 10.0
@@ -38,14 +36,13 @@ class BuildScheduler:
     def __init__(self, entries: Entries, slots: JobSlots, memory: Memory) -> None:
         self._entries, self._slots, self._memory = entries, slots, memory
         self._reserve = min(slots.count * _RESERVE_PER_JOB, memory.total // 8)
-        self._durations, self._backlog = Durations(entries.store), Backlog()
+        self._backlog = Backlog()
         self._unsorted: deque[Guess] = deque()
         self._running: dict[Job, Wanted] = {}
         self._most = slots.count * _THREADS_PER_JOB
-        self._hurried: set[str] = set()
         self._least_free, self._unawaited_at = memory.free(), time.monotonic()
         self._changed, self._closed = threading.Condition(), False
-        self._next = Job(slots, Rank.BEGUN)
+        self._next = Job(slots, is_guess=True)
         for task in (self._sort, self._dispatch):
             threading.Thread(target=task, daemon=True).start()
 
@@ -64,15 +61,8 @@ class BuildScheduler:
             for test in tests:
                 self._backlog.withdraw(test)
             for job, wanted in self._running.items():
-                # Others may be waiting for a piece that it has begun.
-                awaited = (job.holds & each.awaits for each in self._running if each is not job)
-                if not wanted.tests and job.rank != Rank.AWAITED and not any(awaited):
+                if not wanted.tests:
                     job.cancel()
-
-    def hurry(self, key: str) -> None:
-        with self._changed:
-            self._hurried.add(key)
-            self._promote()
 
     def supervise(self) -> None:
         if not self._running:
@@ -81,16 +71,13 @@ class BuildScheduler:
         free, now = self._memory.free(), time.monotonic()
         with self._changed:
             self._least_free = min(self._least_free, free)
-            self._promote()
             if now - self._unawaited_at > _PATIENCE / 10 and not self._slots.is_awaited():
                 self._unawaited_at = now
-            waits = (j.lacks_slot_since or now for j in self._running if j.rank == Rank.AWAITED)
-            starved = now - min([self._unawaited_at, *waits]) > _PATIENCE
+            starved = now - self._unawaited_at > _PATIENCE
             compiling = [job for job in self._running if job.groups]
-            guesses = [job for job in compiling if job.rank != Rank.AWAITED]
             short = free < self._reserve
-            if guesses and (starved or short) and not any(job.cancelled for job in self._running):
-                guesses[-1].cancel()
+            if compiling and (starved or short) and not any(job.cancelled for job in self._running):
+                compiling[-1].cancel()
                 self._unawaited_at = now
                 if short:
                     self._most = max(1, len(compiling) - 1)
@@ -102,18 +89,6 @@ class BuildScheduler:
                 job.cancel()
             self._changed.notify_all()
             self._changed.wait_for(lambda: not self._running)
-        self._durations.save()
-
-    def _promote(self) -> None:
-        """Whoever makes what a test waits for is awaited, and so is what that one waits for."""
-        keys, found = set(self._hurried), True
-        self._hurried = {key for key in keys if any(key in job.holds for job in self._running)}
-        while found:
-            jobs = [job for job in self._running if job.holds & keys]
-            more = set().union(*(job.awaits for job in jobs))
-            found, keys = not more <= keys, keys | more
-            for job in jobs:
-                job.rank = Rank.AWAITED
 
     def _wait_for(self, condition: Callable[[], object]) -> bool:
         """False once it is closed. Memory comes free without a word, so it looks now and then."""
@@ -132,11 +107,11 @@ class BuildScheduler:
                 with contextlib.suppress(Exception, Stop):
                     key, entry = self._entries.find(request)
                     if entry is None:
-                        seconds = self._durations.estimate(request)
                         kin = COMPILERS[request.compiler].kin(request)
-                        missing.append((test, key, request, seconds if test else math.inf, kin))
+                        missing.append((test, key, request, kin))
             with self._changed:
-                for build in missing:
+                # Those without a test go to the front one by one.
+                for build in [m for m in missing if m[0]] + [m for m in missing[::-1] if not m[0]]:
                     self._backlog.add(*build)
                 self._changed.notify_all()
 
@@ -160,7 +135,7 @@ class BuildScheduler:
                 # Headers are worth precompiling only if each slot has several builds before it.
                 if len(self._backlog) >= 4 * self._slots.count:
                     job.alike = self._backlog.alike(wanted)
-                self._running[job], self._next = wanted, Job(self._slots, Rank.BEGUN)
+                self._running[job], self._next = wanted, Job(self._slots, is_guess=True)
             threading.Thread(target=self._build, args=(job, wanted), daemon=True).start()
 
     def _build(self, job: Job, wanted: Wanted) -> None:
@@ -172,8 +147,6 @@ class BuildScheduler:
             del self._running[job]
             self._backlog.end(wanted, interrupted=job.cancelled)
             if not job.cancelled:
-                if job.seconds:
-                    self._durations.note(wanted.request, job.seconds)
                 if self._least_free > 3 * self._reserve:
                     self._most = min(self._most + 1, self._slots.count * _THREADS_PER_JOB)
                 self._least_free = self._memory.total
