@@ -37,7 +37,7 @@ class Compiler(Protocol):
     def can_split(self, request: Request) -> bool:
         """Whether the build can be put together from one for each architecture."""
 
-    def kin(self, request: Request) -> Hashable:
+    def header_key(self, request: Request) -> Hashable:
         """What builds have in common that can use the same precompiled headers. Or None."""
 
     def compile(self, steps: Steps) -> Compiled: ...

@@ -30,7 +30,7 @@ class Host:
     def can_split(self, request: Request) -> bool:
         return False
 
-    def kin(self, request: Request) -> Hashable:
+    def header_key(self, request: Request) -> Hashable:
         return None
 
     def compile(self, steps: Steps) -> Compiled:

@@ -181,10 +181,10 @@ class Build:
             context.record.wanted_to_run = True
             runnable = self._loader.runnable(retarget) if self._artifact.signatures else None
             gpu = context.gpu(self._request.archs)
-            is_twin = runnable is not None and runnable.via == "retargeted"
+            is_retargeted = runnable is not None and runnable.via == "retargeted"
             target = replace(
                 context.target(),
-                retargeted=runnable.arch if runnable and is_twin else None,
+                retargeted=runnable.arch if runnable and is_retargeted else None,
                 resources=self._artifact.resources,
             )
             if target.why_absent:  # The test has built for an older GPU than its cell's.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import sys
@@ -16,7 +15,7 @@ from .._base.diagnosis import Diagnosis
 from .._cuda.arch import Arch
 from .._cuda.gpu import Gpu
 from .._cuda.version import Version
-from .._os import process
+from .._os.rpc import ChildLost, ask_once
 from .._toolkit.layout import MACHINE
 
 _LIBRARY = "libcuda.so.1"
@@ -137,12 +136,8 @@ def _find_library(loader_path: str) -> Path | None:
 
 def _ask() -> dict[str, Any] | str:
     """The child's answer, or why there is none."""
-    script = str(Path(__file__).with_name("driver_main.py"))
-    argv = [sys.executable, "-I", "-S", script, _LIBRARY]
-    done = process.run(argv, timeout=_TIMEOUT, split_errors=True)
     try:
-        return dict(json.loads(done.output.splitlines()[-1]))
-    except (ValueError, TypeError, IndexError):
-        if done.timed_out:
-            return f"cuInit gave no answer in {_TIMEOUT} s"
-        return (done.errors.strip().splitlines() or [f"exit status {done.returncode}"])[-1]
+        return dict(ask_once(f"{__package__}.driver_main", _LIBRARY, os.environ, _TIMEOUT))
+    except ChildLost as lost:
+        said = lost.last_line.removeprefix("OSError: ")
+        return f"cuInit gave no answer in {_TIMEOUT} s" if lost.timed_out else said

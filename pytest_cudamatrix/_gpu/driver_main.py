@@ -1,12 +1,12 @@
-"""Prints what the CUDA driver says. A script: a process that has called cuInit can't fork."""
+"""A child that asks the CUDA driver, since a process that has called cuInit can't fork."""
 
 from __future__ import annotations
 
 import ctypes
-import json
-import sys
 import uuid
 from typing import Any
+
+from .._os.rpc_child import answer_calls
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 
@@ -65,8 +65,5 @@ def _ask(library: str) -> dict[str, Any]:
     return answer
 
 
-if __name__ == "__main__":
-    try:
-        print("\n" + json.dumps(_ask(sys.argv[1])), flush=True)
-    except (OSError, AttributeError) as error:
-        sys.exit(str(error))
+def main(descriptor: int) -> None:
+    answer_calls(descriptor, _ask)

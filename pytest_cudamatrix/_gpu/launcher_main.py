@@ -1,13 +1,13 @@
-"""The process that loads and launches kernels. A kernel fault poisons it for good."""
+"""The process that loads and launches kernels. A kernel fault makes it useless."""
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import os
 import sys
-from multiprocessing.connection import Connection
 from typing import Any
+
+from .._os.rpc_child import answer_calls
 
 # From cuda.h.
 _JIT_LOG_OPTIONS = (3, 4, 5, 6, 12)  # Info buffer and size, error buffer and size, verbose.
@@ -30,7 +30,6 @@ class _LaunchConfig(ctypes.Structure):
 
 
 def main(descriptor: int) -> None:
-    connection = Connection(descriptor)
     device: Any
     try:
         device = _Device()
@@ -38,18 +37,19 @@ def main(descriptor: int) -> None:
         device = error
     # After a fault CuPy prints a traceback for each buffer that it can no longer free.
     sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (open until the process ends)
-    with contextlib.suppress(EOFError, ConnectionError):
-        while True:
-            method, arguments = connection.recv()
-            try:
-                if isinstance(device, Exception):
-                    answer = ("broken", f"{type(device).__name__}: {device}")
-                else:
-                    answer = ("ok", getattr(device, method)(**arguments))
-            except Exception as error:
-                answer = ("error", str(error) or type(error).__name__)
+
+    def answer(message: tuple[str, dict[str, Any]]) -> tuple[str, Any]:
+        method, arguments = message
+        if isinstance(device, Exception):
+            return "broken", f"{type(device).__name__}: {device}"
+        try:
+            return "ok", getattr(device, method)(**arguments)
+        except Exception as error:
+            return "error", str(error) or type(error).__name__
+        finally:
             ctypes.CDLL(None).fflush(None)  # What kernels print goes through C's stdio.
-            connection.send(answer)
+
+    answer_calls(descriptor, answer)
 
 
 class _Device:

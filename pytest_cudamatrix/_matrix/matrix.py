@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from .._cuda.arch import Arch
 from .._cuda.arch_list import ArchList, gpus_of, narrowed, plain_list
 from .._cuda.arch_syntax import resolve_keyword
 from .._cuda.gpu import Gpu
-from .._cuda.products import PRODUCTS, Product
+from .._cuda.products import PRODUCTS
 from .._cuda.releases import cannot_target
 from .._cuda.selectors import Choice
 from .._toolkit.host_compiler import default_host, refusal
@@ -48,6 +48,10 @@ class ToolkitRow:
     pairings: tuple[Pairing, ...]
 
 
+# It splits a cell into one for each of its values, which may depend on the axes before it.
+Axis = Callable[[ToolkitRow, CellSpec], Iterable[CellSpec]]
+
+
 @dataclass(frozen=True)
 class Narrowing:
     """What a test's markers leave of the matrix."""
@@ -73,56 +77,37 @@ class Matrix:
 
     def specs(self, fixtures: frozenset[str], narrowing: Narrowing) -> list[CellSpec]:
         """The cells of a test that uses these fixtures, each once."""
-        found = (spec for row in self.rows for spec in self._in_row(row, fixtures, narrowing))
-        return list({spec.id: spec for spec in found}.values())
+        builds = "cuda_cell" in fixtures
+        per = narrowing.per or ("arch" if builds else "list")
+        whole = per == "list" and "cuda_arch" not in fixtures
+        axes = [self._compiler_axis(narrowing), _host_axis] if builds else []
+        axes += [_no_arch_axis if per == PER_TOOLKIT else _arch_axis(narrowing.archs, whole=whole)]
+        cells = self._cells(axes, narrowing)
+        return _distinct(cells if builds else (_seen_by(fixtures, cell) for cell in cells))
 
     def suite_specs(self, per: str) -> list[CellSpec]:
         """The cells of an unchanged suite, whose frameworks choose their compilers themselves."""
-        whole, specs = per == "list", {}
-        for row in self.rows:
-            for pairing in row.pairings:
-                for archs, product in _lists(row.lists, (), whole=whole):
-                    why = untargetable(row.toolkit, None, archs)
-                    why = why or (pairing.refusal if pairing.name else "")
-                    names = (row.name, pairing.name)
-                    spec = CellSpec(row.toolkit, None, pairing.host, archs, *names, whole, why)
-                    spec = replace(spec, product=product)
-                    specs[spec.id] = spec
-        return list(specs.values())
+        return _distinct(
+            self._cells([_host_axis, _arch_axis((), whole=per == "list")], Narrowing())
+        )
 
-    def _in_row(
-        self, row: ToolkitRow, fixtures: frozenset[str], narrowing: Narrowing
-    ) -> Iterator[CellSpec]:
-        toolkit = row.toolkit
-        if not all(choice.admits(toolkit.version) for choice in narrowing.toolkits):
-            return
-        if narrowing.per == PER_TOOLKIT:
-            (compiler,) = narrowing.compilers
-            yield from (cell_spec(row, compiler, p, ArchList(), False) for p in row.pairings)
-            return
-        per = narrowing.per or ("arch" if "cuda_cell" in fixtures else "list")
-        whole = per == "list" and "cuda_arch" not in fixtures
-        lists = list(_lists(row.lists, narrowing.archs, whole=whole))
-        if "cuda_cell" in fixtures:
-            for compiler in self._compilers(toolkit, narrowing):
-                for pairing in (
-                    row.pairings if COMPILERS[compiler].compiles_host_code else (NO_HOST,)
-                ):
-                    for archs, product in lists:
-                        spec = cell_spec(row, compiler, pairing, archs, whole)
-                        yield replace(
-                            spec, product=product, stand_in=narrowing.stand_in is not False
-                        )
-        elif fixtures == {"cuda_toolkit"}:
-            yield from [CellSpec(toolkit, toolkit_name=row.name)] if lists else []
-        elif "cuda_toolkit" in fixtures:
-            for archs, _ in lists:
-                why = untargetable(toolkit, None, archs)
-                yield CellSpec(
-                    toolkit, None, None, archs, row.name, whole_list=whole, unsupported=why
-                )
-        else:
-            yield from (CellSpec(archs=archs, whole_list=whole) for archs, _ in lists)
+    def _cells(self, axes: Sequence[Axis], narrowing: Narrowing) -> Iterator[CellSpec]:
+        """The toolkit is the first axis, and the last one varies fastest."""
+        stand_in = narrowing.stand_in is not False
+        for row in self.rows:
+            if all(choice.admits(row.toolkit.version) for choice in narrowing.toolkits):
+                cells = [CellSpec(row.toolkit, toolkit_name=row.name, stand_in=stand_in)]
+                for axis in axes:
+                    cells = [split for cell in cells for split in axis(row, cell)]
+                yield from map(checked, cells)
+
+    def _compiler_axis(self, narrowing: Narrowing) -> Axis:
+        def axis(row: ToolkitRow, cell: CellSpec) -> Iterator[CellSpec]:
+            is_host_code = narrowing.per == PER_TOOLKIT
+            names = narrowing.compilers if is_host_code else self._compilers(row.toolkit, narrowing)
+            return (replace(cell, compiler=name) for name in names)
+
+        return axis
 
     def _compilers(self, toolkit: Toolkit, narrowing: Narrowing) -> Sequence[str]:
         if self.compilers:
@@ -131,27 +116,55 @@ class Matrix:
         return narrowing.compilers or present[:1]
 
 
-def cell_spec(
-    row: ToolkitRow, compiler: str, pairing: Pairing, archs: ArchList, whole: bool
-) -> CellSpec:
-    toolkit = row.toolkit
-    if COMPILERS[compiler].program(toolkit) is None:
+def _host_axis(row: ToolkitRow, cell: CellSpec) -> Iterator[CellSpec]:
+    needs_one = not cell.compiler or COMPILERS[cell.compiler].compiles_host_code
+    return (paired(cell, pairing) for pairing in (row.pairings if needs_one else (NO_HOST,)))
+
+
+def _arch_axis(choices: Sequence[Choice], *, whole: bool) -> Axis:
+    def axis(row: ToolkitRow, cell: CellSpec) -> Iterator[CellSpec]:
+        for archs in row.lists:
+            kept = [arch for arch in archs if all(choice.admits(arch) for choice in choices)]
+            for group in filter(None, [kept] if whole else [[arch] for arch in kept]):
+                for name in [""] if whole else gpus_of(archs, group[0]):
+                    own, product = narrowed(archs, group), PRODUCTS.get(name)
+                    yield replace(cell, archs=own, product=product, whole_list=whole)
+
+    return axis
+
+
+def _no_arch_axis(row: ToolkitRow, cell: CellSpec) -> Iterator[CellSpec]:
+    yield replace(cell, archs=ArchList())
+
+
+def paired(cell: CellSpec, pairing: Pairing) -> CellSpec:
+    """A suite may never need the default host compiler."""
+    why = pairing.refusal if cell.compiler or pairing.name else ""
+    return replace(cell, host=pairing.host, host_name=pairing.name, unsupported=why)
+
+
+def checked(cell: CellSpec) -> CellSpec:
+    """With the reason why its toolkit can't do it, if there is one."""
+    toolkit, compiler = cell.toolkit, cell.compiler
+    assert toolkit is not None and cell.archs is not None
+    why = untargetable(toolkit, compiler, cell.archs) or cell.unsupported
+    if compiler and COMPILERS[compiler].program(toolkit) is None:
         name = COMPILERS[compiler].title
         why = f"{toolkit} here has no {name}; `cudamatrix install {toolkit.version}` brings one"
-    else:
-        why = untargetable(toolkit, compiler, archs) or pairing.refusal
-    return CellSpec(toolkit, compiler, pairing.host, archs, row.name, pairing.name, whole, why)
+    return replace(cell, unsupported=why)
 
 
-def _lists(
-    lists: Sequence[ArchList], choices: Sequence[Choice], *, whole: bool
-) -> Iterator[tuple[ArchList, Product | None]]:
-    for archs in lists:
-        kept = [arch for arch in archs if all(choice.admits(arch) for choice in choices)]
-        groups = [kept] if whole else [[arch] for arch in kept]
-        for group in filter(None, groups):
-            names = [""] if whole else gpus_of(archs, group[0])
-            yield from ((narrowed(archs, group), PRODUCTS.get(name)) for name in names)
+def _seen_by(fixtures: frozenset[str], cell: CellSpec) -> CellSpec:
+    """The cell without the axes that these fixtures don't give."""
+    if fixtures == {"cuda_toolkit"}:
+        return CellSpec(cell.toolkit, toolkit_name=cell.toolkit_name)
+    if "cuda_toolkit" in fixtures:
+        return replace(cell, product=None)
+    return CellSpec(archs=cell.archs, whole_list=cell.whole_list)
+
+
+def _distinct(cells: Iterable[CellSpec]) -> list[CellSpec]:
+    return list({cell.id: cell for cell in cells}.values())
 
 
 def pairings(toolkit: Toolkit, hosts: Sequence[HostCompiler]) -> tuple[Pairing, ...]:
@@ -178,7 +191,7 @@ def resolve(
     present = [gpu.arch for gpu in gpus]
     wanted = lists or [plain_list(present) if present else "all-major"]
     rows, seen = [], Counter[str]()
-    for toolkit, paired in toolkits.items():
+    for toolkit, hosts in toolkits.items():
         seen[toolkit.version] += 1
         # Two installations of one version are told apart by their order.
         name = str(toolkit.version) + (f"_{n}" if (n := seen[toolkit.version]) > 1 else "")
@@ -186,7 +199,7 @@ def resolve(
             resolve_keyword(item, toolkit.archs, present) if isinstance(item, str) else item
             for item in wanted
         )
-        rows.append(ToolkitRow(toolkit, name, tuple(dict.fromkeys(resolved)), paired))
+        rows.append(ToolkitRow(toolkit, name, tuple(dict.fromkeys(resolved)), hosts))
     matrix = Matrix(tuple(rows), tuple(compilers))
     for arch in matrix.archs:
         if not any(arch in toolkit.archs for toolkit in toolkits):

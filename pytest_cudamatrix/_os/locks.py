@@ -106,13 +106,13 @@ class JobSlots:
 
     def is_awaited(self) -> bool:
         """Whether a test, in any process, has found no slot."""
-        folder = self._meeting_folder()
+        folder = self._shared_folder()
         sign = folder and try_hold(folder / _AWAITED)
         if sign:
             sign.release()
         return bool(folder and not sign)
 
-    def _meeting_folder(self) -> Path | None:
+    def _shared_folder(self) -> Path | None:
         """It is removed when its owner is killed, and a lock would make it again."""
         return self.folder if self.folder and os.path.isdir(self.folder) else None
 
@@ -125,7 +125,7 @@ class JobSlots:
                     its_turn = bool(self._free) and ticket is self._takers[0]
                     if its_turn and (slot := self._try(is_guess)):
                         return slot
-                    if not (is_guess or sign) and (folder := self._meeting_folder()):
+                    if not (is_guess or sign) and (folder := self._shared_folder()):
                         sign = try_hold(folder / _AWAITED)
                     waiting()
                     self._changed.wait(_pause(since) if its_turn else _SLOWEST_POLL)
@@ -136,7 +136,7 @@ class JobSlots:
                     sign.release()
 
     def _try(self, is_guess: bool) -> tuple[int, FileLock | None] | None:
-        if not (folder := self._meeting_folder()):
+        if not (folder := self._shared_folder()):
             return self._free.pop(), None
         if not (is_guess and self.is_awaited()):
             for number in self._free:

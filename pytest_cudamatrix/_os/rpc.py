@@ -1,4 +1,4 @@
-"""A long-lived Python child that answers calls, so that a crash or a hang stays outside pytest."""
+"""A Python child that answers calls, so that a crash or a hang stays outside pytest."""
 
 from __future__ import annotations
 
@@ -24,6 +24,10 @@ class ChildLost(Exception):
     def __init__(self, returncode: int, output: str, *, timed_out: bool) -> None:
         self.returncode, self.output, self.timed_out = returncode, output, timed_out
 
+    @property
+    def last_line(self) -> str:
+        return (self.output.strip().splitlines() or [f"exit status {self.returncode}"])[-1]
+
 
 class Child:
     """Runs `main(descriptor)` of a module. Starting does not wait for the child to be ready."""
@@ -48,7 +52,7 @@ class Child:
     def alive(self) -> bool:
         return not self._connection.closed and self._process.poll() is None
 
-    def call(self, message: object, timeout: float) -> Any:
+    def call(self, message: object, timeout: float | None) -> Any:
         timed_out = False
         try:
             self._connection.send(message)
@@ -80,3 +84,9 @@ class Child:
         process.end(self._process)
         with self._output:
             return self.output()
+
+
+def ask_once(module: str, message: object, env: Mapping[str, str], timeout: float) -> Any:
+    """Raises ChildLost."""
+    with contextlib.closing(Child(module, env)) as child:
+        return child.call(message, timeout)

@@ -23,7 +23,15 @@ from .._gpu.cupy_check import cupy_problem
 from .._gpu.devices import fitness
 from .._gpu.driver import probe_driver
 from .._matrix.cell_spec import CellSpec
-from .._matrix.matrix import NO_HOST, Matrix, Pairing, ToolkitRow, cell_spec, pairings, resolve
+from .._matrix.matrix import (
+    NO_HOST,
+    Matrix,
+    Pairing,
+    checked,
+    paired,
+    pairings,
+    resolve,
+)
 from .._os.private import private_folder, user_temp
 from .._toolkit.host_compiler import find_host
 from .._toolkit.probe.host import HostCompiler
@@ -158,10 +166,10 @@ def matrix_of(gateways: Mapping[str, Gateway], settings: Settings) -> Matrix:
         )
     if not known:
         raise InputError("compiler-not-found: no gateway has a CUDA toolkit")
-    paired = tuple(Pairing(name, None) for name in settings.host_compilers or ("",))
+    hosts = tuple(Pairing(name, None) for name in settings.host_compilers or ("",))
     gpus = [gpu for gateway in gateways.values() for gpu in gateway.gpus]
     return resolve(
-        {known[v]: paired for v in sorted(known)}, settings.archs, settings.compilers, gpus
+        {known[v]: hosts for v in sorted(known)}, settings.archs, settings.compilers, gpus
     )
 
 
@@ -199,9 +207,7 @@ class OwnMachine:
         pairing = (
             pairings(toolkit, hosts)[0] if COMPILERS[spec.compiler].compiles_host_code else NO_HOST
         )
-        row = ToolkitRow(toolkit, spec.toolkit_name, (), ())
-        own = cell_spec(row, spec.compiler, pairing, spec.archs, spec.whole_list)
-        return replace(own, product=spec.product, stand_in=spec.stand_in)
+        return checked(paired(replace(spec, toolkit=toolkit), pairing))
 
 
 def slot_folder() -> Path | None:

@@ -72,8 +72,8 @@ class CompilerCall:
         lines = [[self._call.argv[0], *map(str, line.arguments), *[VERBOSE] * line.hides_usage]]
         if line.again and not (line.links_device_code or line.keeps_files):
             lines[0] += ["-keep", f"-keep-dir={self._scratch}"]
-        if line.twin and relinks.all_keep_their_path(line.linked, self._target):
-            lines.insert(0, [*lines[0], gencode(line.twin[0], line.twin[1].sm)])
+        if line.retargeted and relinks.all_keep_their_path(line.linked, self._target):
+            lines.insert(0, [*lines[0], gencode(line.retargeted[0], line.retargeted[1].sm)])
         if build:
             if self._restore(build, lines):
                 return Plan([])
@@ -233,8 +233,10 @@ class CompilerCall:
             return
         cubin = Cubin(of_bytes(Path(seen.output).read_bytes()))
         if line.links_device_code:
-            if twin := relinks.twin_of(cubin, reader.made(line.again), line.linked, self._target):
-                self._cubins.keep_twin(cubin, twin.data, twin.image.arch)
+            if retargeted := relinks.retargeted_of(
+                cubin, reader.made(line.again), line.linked, self._target
+            ):
+                self._cubins.keep_retargeted(cubin, retargeted.data, retargeted.image.arch)
         elif len(seen.sources) == 1:
             source = Path(seen.sources[0])
             if not (is_ptxas or source.suffix == ".ptx"):

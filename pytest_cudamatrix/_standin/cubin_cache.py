@@ -23,11 +23,11 @@ class CubinCache:
     def ptx_of(self, cubin: Cubin) -> bytes | None:
         return self._read(cubin, "ptx")
 
-    def keep_twin(self, cubin: Cubin, twin: bytes, arch: Arch) -> None:
+    def keep_retargeted(self, cubin: Cubin, retargeted: bytes, arch: Arch) -> None:
         """Remember its code path as machine code for another GPU, where PTX won't serve."""
-        self._write(cubin, arch.sm, twin)
+        self._write(cubin, arch.sm, retargeted)
 
-    def twin_of(self, cubin: Cubin, arch: Arch) -> bytes | None:
+    def retargeted_of(self, cubin: Cubin, arch: Arch) -> bytes | None:
         return self._read(cubin, arch.sm)
 
     def keep_linked(self, cubin: Cubin, code_path: Arch) -> None:

@@ -183,11 +183,11 @@ def _carried(
 
     if own.image.kind == "sass" and sass_runs_on(own.image.arch, gpu.arch, gpu.driver):
         return by(own, "native")
-    if not (target.is_present or (twin := first("sass", sass_runs_on)) is None):
-        return by(twin, "retargeted")
+    if not (target.is_present or (retargeted := first("sass", sass_runs_on)) is None):
+        return by(retargeted, "retargeted")
     ptx = first("ptx", ptx_runs_on)
     is_lone_cubin = own.image.kind == "sass" and not ptx
-    if is_lone_cubin and not linking and (made := cubins.twin_of(own.cubin, gpu.arch)):
+    if is_lone_cubin and not linking and (made := cubins.retargeted_of(own.cubin, gpu.arch)):
         return by(pieces_of(made)[0], "retargeted")
     if is_lone_cubin and (text := cubins.ptx_of(own.cubin)):
         ptx = Piece(ptx_image(text.decode("latin-1")), text)
@@ -201,7 +201,7 @@ def _carried(
         why = f"its {ptx.image} is newer than the driver (CUDA {gpu.driver})"
         return Module(own=own, shortfall=f"{why}, and {cubin}")
     if is_lone_cubin and not linking:
-        cubins.keep_twin(own.cubin, cubin.data, gpu.arch)
+        cubins.keep_retargeted(own.cubin, cubin.data, gpu.arch)
     return by(cubin, "retargeted")
 
 

@@ -38,7 +38,7 @@ _NOT_ABOUT_THE_SOURCE = {
 class Fitted:
     arguments: tuple[str, ...]
     # One more image, which runs the cell's code path on the present GPU.
-    twin: tuple[Arch, Arch] | None = None
+    retargeted: tuple[Arch, Arch] | None = None
     output: Path | None = None
     # For a lone cubin that can't run here: a line to be given an output. That is its PTX, or
     # for a device link the same link for the present GPU.
@@ -88,7 +88,7 @@ def fitted(
     assembles = bool(sources) and not once and not values.keys() & (_NO_FATBIN - {"-cubin"})
     return replace(
         line,
-        twin=None if once else line.twin,
+        retargeted=None if once else line.retargeted,
         sources=() if values.keys() & _NO_CODE else tuple(str(folder / name) for name in sources),
         is_relocatable=bool(values.keys() & {"-dc", "-ewp"}) or values.get("-rdc") == "true",
         links_device_code="-dlink" in values or (not sources and "-dlto" in values),
@@ -153,7 +153,7 @@ def _for_cell(
     kept = [i for virtual, i in images if virtual == path and (i == own or i.kind == "ptx")]
     line = _tokens(option for option in written if option.name not in ARCH_OPTIONS)
     line += [gencode(path, image) for image in dict.fromkeys(kept)]
-    return Fitted(tuple(line), _twin(own, path, target), output)
+    return Fitted(tuple(line), _retargeted(own, path, target), output)
 
 
 def _again(options: Sequence[Option], target: Target) -> tuple[str, ...]:
@@ -163,13 +163,13 @@ def _again(options: Sequence[Option], target: Target) -> tuple[str, ...]:
     if not any(option.name == "-dlink" for option in rest):
         return (*_tokens(option for option in rest if option.name != "-cubin"), "-ptx")
     for path, image in _images(options, target):
-        if image.kind == "sass" and (twin := _twin(image, path, target)):
+        if image.kind == "sass" and (retargeted := _retargeted(image, path, target)):
             line = _tokens(option for option in rest if option.name not in ARCH_OPTIONS)
-            return (*line, gencode(path, twin[1].sm))
+            return (*line, gencode(path, retargeted[1].sm))
     return ()
 
 
-def _twin(own: Image, path: Arch, target: Target) -> tuple[Arch, Arch] | None:
+def _retargeted(own: Image, path: Arch, target: Target) -> tuple[Arch, Arch] | None:
     present, toolkit = target.present, target.toolkit
     if target.why_absent or target.is_present or present is None or toolkit is None:
         return None

@@ -37,11 +37,16 @@ class ReadBack:
     def described(self, seen: Compile, usage: str) -> Compile:
         """With its images, resources and warnings. Raises InputError or Unreadable."""
         output, line = Path(seen.output), self.line
-        twin, binary = line.twin and Image("sass", line.twin[1]), read_binary(output)
+        retargeted, binary = (
+            line.retargeted and Image("sass", line.retargeted[1]),
+            read_binary(output),
+        )
         if not (seen.sources or (line.links_device_code and binary.with_code)):
             return seen
-        images = tuple(image for image in binary.images if image != twin)
-        kernels = {image: found for image, found in read_kernels(output).items() if image != twin}
+        images = tuple(image for image in binary.images if image != retargeted)
+        kernels = {
+            image: found for image, found in read_kernels(output).items() if image != retargeted
+        }
         for done, assembled in self._assembled(output, images):
             if done.returncode:
                 return replace(seen, failed=True, log=self.located(done.output))

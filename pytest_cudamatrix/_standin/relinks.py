@@ -15,15 +15,21 @@ from .images import Piece, pieces_of
 from .target import Target
 
 
-def twin_of(cubin: Cubin, relinked: bytes, inputs: Sequence[Path], target: Target) -> Piece | None:
+def retargeted_of(
+    cubin: Cubin, relinked: bytes, inputs: Sequence[Path], target: Target
+) -> Piece | None:
     """The second link, if it has the code of the first.
 
     nvlink only warns of an input that lacks the architecture, and names the oldest code path of
     its inputs as that of the whole. So neither its success nor its result would tell.
     """
-    (twin,) = pieces_of(relinked)
-    is_whole = {kernel.name for kernel in cubin.kernels(described=False)} <= twin.kernels.keys()
-    return twin if is_whole and all(_keeps_its_path(file, target) for file in inputs) else None
+    (retargeted,) = pieces_of(relinked)
+    is_whole = {
+        kernel.name for kernel in cubin.kernels(described=False)
+    } <= retargeted.kernels.keys()
+    return (
+        retargeted if is_whole and all(_keeps_its_path(file, target) for file in inputs) else None
+    )
 
 
 def all_keep_their_path(inputs: Sequence[Path], target: Target) -> bool:

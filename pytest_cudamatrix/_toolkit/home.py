@@ -39,14 +39,14 @@ PTXAS_FLAGS     +=
 _CCCL = 'SYSTEM_INCLUDES +=  "-isystem" "$(TOP)/include/cccl" $(_SPACE_)\n'
 
 
-def with_home(toolkit: Toolkit, twins: Sequence[Toolkit] = ()) -> Toolkit:
-    """The toolkit with its `home`. What it lacks is taken from `twins` of the same version."""
+def with_home(toolkit: Toolkit, others: Sequence[Toolkit] = ()) -> Toolkit:
+    """The toolkit with its `home`. What it lacks is taken from `others` of the same version."""
     plan, notes = _links(toolkit), []
-    for twin in twins:
-        lent = {name: part for name, part in _links(twin).items() if name not in plan}
+    for other in others:
+        lent = {name: part for name, part in _links(other).items() if name not in plan}
         plan |= lent
         if any(name.startswith(("include", "lib64")) for name in lent):
-            notes.append(f"headers and libraries that it lacks come from {twin.root}")
+            notes.append(f"headers and libraries that it lacks come from {other.root}")
     host, substituted = default_host(toolkit) if toolkit.nvcc else (None, "")
     if host and (functions := clashing_functions(toolkit, host)):
         crt = toolkit.include_dirs[0] / "crt"

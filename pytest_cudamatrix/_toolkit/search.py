@@ -61,8 +61,8 @@ def _completed(known: Identified) -> Toolkit:
     """Our own copy of a version comes before the machine's, and must not hide what that has."""
     ours = known.found_by == search_paths.INSTALLED
     others = identified(c for c in search_paths.candidates() if c.nvcc) if ours else ()
-    twins = [k for k in others if k.version == known.version and k.root != known.root]
-    return with_home(describe(known), [describe(twin) for twin in twins])
+    alike = [k for k in others if k.version == known.version and k.root != known.root]
+    return with_home(describe(known), [describe(each) for each in alike])
 
 
 def search_problems() -> list[Diagnosis]:

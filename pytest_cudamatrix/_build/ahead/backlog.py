@@ -15,8 +15,8 @@ _MOST_TRIES = 3
 class Wanted:
     key: str
     request: Request
-    # Builds of one kin can use the same precompiled headers.
-    kin: Hashable
+    # Builds with the same key can use the same precompiled headers.
+    header_key: Hashable
     tests: set[str] = field(default_factory=set)
     tries: int = 0
     queued: bool = False
@@ -30,17 +30,17 @@ class Backlog:
         self._queue: deque[Wanted] = deque()
         self._by_test: defaultdict[str, list[Wanted]] = defaultdict(list)
         self._over: set[str] = set()
-        self._kin = Counter[Hashable]()
+        self._counts = Counter[Hashable]()
 
     def __len__(self) -> int:
-        return self._kin.total()
+        return self._counts.total()
 
-    def add(self, test: str, key: str, request: Request, kin: Hashable) -> None:
+    def add(self, test: str, key: str, request: Request, header_key: Hashable) -> None:
         """A build without a test is no guess, but is needed next."""
         if test in self._over:
             return
         if key not in self._listed:
-            self._listed[key] = Wanted(key, request, kin)
+            self._listed[key] = Wanted(key, request, header_key)
             self._enqueue(self._listed[key], first=not test)
         self._listed[key].tests.add(test)
         self._by_test[test].append(self._listed[key])
@@ -54,7 +54,7 @@ class Backlog:
         return None
 
     def alike(self, wanted: Wanted) -> int:
-        return self._kin[wanted.kin] if wanted.kin else 0
+        return self._counts[wanted.header_key] if wanted.header_key else 0
 
     def end(self, wanted: Wanted, *, interrupted: bool) -> None:
         if interrupted and wanted.tests and wanted.tries < _MOST_TRIES:
@@ -72,9 +72,9 @@ class Backlog:
 
     def _enqueue(self, wanted: Wanted, *, first: bool) -> None:
         wanted.queued = True
-        self._kin[wanted.kin] += 1
+        self._counts[wanted.header_key] += 1
         (self._queue.appendleft if first else self._queue.append)(wanted)
 
     def _dequeue(self, wanted: Wanted) -> None:
-        self._kin[wanted.kin] -= wanted.queued
+        self._counts[wanted.header_key] -= wanted.queued
         wanted.queued = False

@@ -107,8 +107,8 @@ class BuildScheduler:
                 with contextlib.suppress(Exception, Stop):
                     key, entry = self._entries.find(request)
                     if entry is None:
-                        kin = COMPILERS[request.compiler].kin(request)
-                        missing.append((test, key, request, kin))
+                        header_key = COMPILERS[request.compiler].header_key(request)
+                        missing.append((test, key, request, header_key))
             with self._changed:
                 # Those without a test go to the front one by one.
                 for build in [m for m in missing if m[0]] + [m for m in missing[::-1] if not m[0]]:

@@ -48,7 +48,7 @@ class Nvcc:
     def can_split(self, request: Request) -> bool:
         return can_split(request)
 
-    def kin(self, request: Request) -> Hashable:
+    def header_key(self, request: Request) -> Hashable:
         return None
 
     def compile(self, steps: Steps) -> Compiled:

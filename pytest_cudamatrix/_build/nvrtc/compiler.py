@@ -48,7 +48,7 @@ class Nvrtc:
     def can_split(self, request: Request) -> bool:
         return False
 
-    def kin(self, request: Request) -> Hashable:
+    def header_key(self, request: Request) -> Hashable:
         # Inline code lies in a new folder each time, and NVRTC looks there for headers.
         source = request.sources[0] if request.sources else None
         if not (source and (lines := leading_includes(request, source_text(source, source.name)))):

@@ -2,32 +2,32 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
+import functools
 import os
 from collections.abc import Sequence
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from ..._os.rpc_child import answer_calls
+
 
 def main(descriptor: int) -> None:
-    connection = Connection(descriptor)
-    library = None
-    with contextlib.suppress(EOFError, ConnectionError):
-        while True:
-            if (message := connection.recv()) is None:
-                connection.send(os.getpgrp())
-                continue
-            path, job = message
-            try:
-                library = library or _load(Path(path))
-            except OSError as error:
-                connection.send({"status": 1, "log": f"nvrtc: error: {error}"})
-            else:
-                connection.send(_compile(library, **job))
+    answer_calls(descriptor, _answer)
 
 
+def _answer(message: tuple[str, dict[str, Any]] | None) -> object:
+    if message is None:
+        return os.getpgrp()
+    path, job = message
+    try:
+        library = _load(Path(path))
+    except OSError as error:
+        return {"status": 1, "log": f"nvrtc: error: {error}"}
+    return _compile(library, **job)
+
+
+@functools.cache
 def _load(path: Path) -> ctypes.CDLL:
     # NVRTC opens its builtins by bare name, which succeeds if they are loaded already.
     for builtins in path.parent.glob("libnvrtc-builtins.so.*"):

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import json
+import contextlib
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..._cuda.version import Version
+from ..._os.rpc import Child, ChildLost
 from ..._os.tempdirs import kept_folder
 from ..layout import MACHINE
 from .condarc import conda_settings
-from .download import NotOffered, SourceError, progress, talking
+from .download import NotOffered, SourceError, progress
 
 _COMPILERS = ("cuda-nvcc-impl", "cuda-nvrtc")
 TOOLKIT = (*_COMPILERS, "cuda-cudart-dev")
@@ -73,37 +73,31 @@ def _request(**request: Any) -> Any:
     failures = []
     request |= {"index": str(kept_folder("channel")), "verify": settings.verify}
     for channel in settings.channels:
-        last = _talk({**request, "channel": channel}, {**os.environ, **settings.env})
+        last = _ask_child({**request, "channel": channel}, {**os.environ, **settings.env})
         if "answer" in last:
             return last["answer"]
         failures.append(" ".join(f"{channel}: {last['error']}".split())[:600])
     raise (NotOffered if last.get("not_offered") else SourceError)("\n".join(failures))
 
 
-def _talk(request: dict[str, Any], env: dict[str, str]) -> dict[str, Any]:
-    """Show the child's progress, and return its last word."""
-    argv = [sys.executable, str(Path(__file__).with_name("conda_main.py"))]
-    last: dict[str, Any] = {"error": "py-rattler ended without an answer"}
-    sizes: dict[str, int] = {}
-    done = 0
-    # On standard input, since a channel's address may hold a password.
-    with talking(argv, env, json.dumps(request)) as (_, said):
-        for line in said:
-            try:
-                message = dict(json.loads(line))
-            except (ValueError, TypeError):
-                message = {"error": line}
-            if "sizes" in message:
-                sizes = message["sizes"]
-                progress(f"  {_mib(sum(sizes.values()))} from {request['channel']}")
-            elif "fetched" in message:
-                done += (size := sizes[message["fetched"]])
-                if size >= _WORTH_A_LINE or done == sum(sizes.values()):
-                    share = done / max(sum(sizes.values()), 1)
-                    progress(f"  {share:4.0%} {message['fetched']} ({_mib(size)})")
-            else:
-                last = message
-    return last
+def _ask_child(request: dict[str, Any], env: dict[str, str]) -> dict[str, Any]:
+    """Show the child's progress, and return its answer or its error."""
+    sizes, done = dict[str, int](), 0
+    with contextlib.closing(Child(f"{__package__}.conda_main", env)) as child:
+        try:
+            sizes = (message := child.call(request, None)).get("sizes", {})
+            while not message.keys() & {"answer", "error"}:
+                if "sizes" in message:
+                    progress(f"  {_mib(sum(sizes.values()))} from {request['channel']}")
+                else:
+                    done += (size := sizes[message["fetched"]])
+                    if size >= _WORTH_A_LINE or done == sum(sizes.values()):
+                        share = done / max(sum(sizes.values()), 1)
+                        progress(f"  {share:4.0%} {message['fetched']} ({_mib(size)})")
+                message = child.call(None, None)
+        except ChildLost as lost:
+            return {"error": f"py-rattler ended without an answer: {lost.last_line}"}
+    return dict(message)
 
 
 def _mib(size: int) -> str:

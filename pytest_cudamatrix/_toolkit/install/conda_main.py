@@ -1,29 +1,33 @@
-"""Does one request to a conda channel with py-rattler, and answers in lines of JSON.
+"""A child that does one request to a conda channel with py-rattler, whose threads end with it.
 
-It is a script, so that the library's threads end with it when an install is interrupted.
+The first call brings the request. Each call is answered with the next piece of news.
 """
 
 from __future__ import annotations
 
 import asyncio
-import json
 import os
 import platform
+import queue
 import re
-import sys
+import threading
 from pathlib import Path
 from typing import Any, cast
 
 import rattler
 from rattler.exceptions import SolverError
 
+from ..._os.rpc_child import answer_calls
+
 # NVIDIA's programs are built against the system's C++ runtime; these would only add weight.
 _NOT_NEEDED = re.compile(r"_.*|lib(gcc|stdcxx|gomp).*|(gcc|gxx|binutils|sysroot|kernel-headers)_.*")
 
 
+_news: queue.Queue[dict[str, Any]] = queue.Queue()
+
+
 def _say(**message: Any) -> None:
-    sys.stdout.write(json.dumps(message) + "\n")
-    sys.stdout.flush()
+    _news.put(message)
 
 
 def _client(request: dict[str, Any], timeout: int) -> rattler.Client:
@@ -103,9 +107,19 @@ async def _answer(request: dict[str, Any]) -> object:
     return await (_versions if "names" in request else _install)(request, gateway)
 
 
-if __name__ == "__main__":
+def _work(request: dict[str, Any]) -> None:
     try:
-        _say(answer=asyncio.run(_answer(json.load(sys.stdin))))
-    except Exception as error:
+        _say(answer=asyncio.run(_answer(request)))
+    except BaseException as error:  # A panic in the library is no Exception.
         _say(error=str(error) or repr(error), not_offered=isinstance(error, SolverError))
+
+
+def _next_news(request: dict[str, Any] | None) -> dict[str, Any]:
+    if request:
+        threading.Thread(target=_work, args=(request,), daemon=True).start()
+    return _news.get()
+
+
+def main(descriptor: int) -> None:
+    answer_calls(descriptor, _next_news)
     os._exit(0)  # The library's threads can crash an interpreter that is shutting down.

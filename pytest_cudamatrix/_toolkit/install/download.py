@@ -33,16 +33,16 @@ def progress(line: str) -> None:
 
 
 @contextlib.contextmanager
-def talking(
-    argv: Sequence[str], env: Mapping[str, str], request: str = ""
+def with_lines(
+    argv: Sequence[str], env: Mapping[str, str]
 ) -> Iterator[tuple[subprocess.Popen[bytes], Iterator[str]]]:
     """A child that downloads, and its lines as they come."""
     pipe = subprocess.PIPE
-    child = process.start(argv, env=env, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT)
-    assert child.stdin and child.stdout
+    child = process.start(
+        argv, env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=subprocess.STDOUT
+    )
+    assert child.stdout
     try:
-        with contextlib.suppress(BrokenPipeError), child.stdin:
-            child.stdin.write(request.encode())
         yield child, (line.decode(errors="replace").strip() for line in child.stdout)
     finally:
         process.end(child)

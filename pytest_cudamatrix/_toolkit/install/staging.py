@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from ..._os import reaper
+from ..._os import locks, reaper
 from .download import progress
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
@@ -22,13 +21,8 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 def staging(final: Path) -> Iterator[Path]:
     """The sole right to change `final`, and a hidden folder beside it to work in."""
     final.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(final.with_name(f".{final.name}.lock"))
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        progress(f"waiting for another install of CUDA {final.name}")
-        lock.acquire()
-    try:
+    say = functools.cache(lambda: progress(f"waiting for another install of CUDA {final.name}"))
+    with locks.held(final.with_name(f".{final.name}.lock"), say, asleep=True):
         prefix = f".{final.name}-partial-"
         for left_over in final.parent.glob(f"{prefix}*"):
             shutil.rmtree(left_over, ignore_errors=True)
@@ -39,8 +33,6 @@ def staging(final: Path) -> Iterator[Path]:
         finally:
             shutil.rmtree(work, ignore_errors=True)
             reaper.forget_folder(work)
-    finally:
-        lock.release()
 
 
 def overlay(source: Path, target: Path) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from ..._cuda.version import Version
-from .download import NotOffered, SourceError, progress, talking
+from .download import NotOffered, SourceError, progress, with_lines
 
 # Before this, the "nvcc" wheel holds only ptxas and some headers.
 FIRST_WITH_NVCC = 13
@@ -121,7 +121,7 @@ def _pip(*arguments: str) -> str:
     # A quiet pip would not print the versions.
     env = {**os.environ, "PIP_QUIET": "0", "PIP_REQUIRE_VIRTUALENV": "0"}
     lines = []
-    with talking([sys.executable, "-m", "pip", *arguments, *options], env) as (child, said):
+    with with_lines([sys.executable, "-m", "pip", *arguments, *options], env) as (child, said):
         for line in said:
             lines.append(line)
             if match := _TAKING.search(line):

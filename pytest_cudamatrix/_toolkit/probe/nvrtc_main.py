@@ -1,10 +1,10 @@
-"""Prints what one NVRTC library says about itself. A script: one process holds one NVRTC."""
+"""A child that asks an NVRTC library about itself, since one process holds one NVRTC."""
 
 from __future__ import annotations
 
 import ctypes
-import json
-import sys
+
+from ..._os.rpc_child import answer_calls
 
 _INVALID_OPTION = 5
 
@@ -31,15 +31,12 @@ def _archs(nvrtc: ctypes.CDLL) -> list[str]:
     return [*map(str, numbers), *(form for form in forms if _accepts(nvrtc, form))]
 
 
-def _main(library: str) -> None:
-    try:
-        nvrtc = ctypes.CDLL(library)
-        major, minor = ctypes.c_int(), ctypes.c_int()
-        nvrtc.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
-    except (OSError, AttributeError) as error:
-        sys.exit(str(error))
-    print(json.dumps({"version": f"{major.value}.{minor.value}", "archs": _archs(nvrtc)}))
+def _described(library: str) -> dict[str, object]:
+    nvrtc = ctypes.CDLL(library)
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    nvrtc.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
+    return {"version": f"{major.value}.{minor.value}", "archs": _archs(nvrtc)}
 
 
-if __name__ == "__main__":
-    _main(sys.argv[1])
+def main(descriptor: int) -> None:
+    answer_calls(descriptor, _described)
