@@ -33,6 +33,16 @@ settings.load_profile("project")
 
 CASES = Path(__file__).resolve().parents[2] / "shared" / "cases"
 
+# The fixtures that lead to a compiler, a download or a browser.
+SLOW = {"toolkits", "fake_files", "browser"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW.isdisjoint(item.fixturenames):
+            item.add_marker("quick")
+
 
 @pytest.fixture(scope="session")
 def cases():

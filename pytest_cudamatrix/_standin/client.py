@@ -25,6 +25,21 @@ _FAULTS = {
     718: "an invalid program counter",
     719: "a failed launch",
 }
+# The functions that `native/torch.c` replaces.
+_OF_TORCH = ("_ZN2at4cuda19getDevicePropertiesEa", "_ZN2at4cuda26getCurrentDevicePropertiesEv")
+
+
+def unknown_torch() -> str:
+    """What is amiss, if this process has loaded a PyTorch that `native/torch.c` doesn't fit."""
+    try:
+        library = ctypes.CDLL("libtorch_cuda.so", os.RTLD_NOLOAD)
+    except OSError:
+        return ""
+    if missing := [name for name in _OF_TORCH if not hasattr(library, name)]:
+        return (
+            f"this PyTorch lacks {missing[0]}, so its own kernels may be wrong for the present GPU"
+        )
+    return ""
 
 
 class CellClient:

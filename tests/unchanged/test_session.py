@@ -2,12 +2,14 @@
 
 import json
 import subprocess
+import sys
 import textwrap
+from importlib.util import find_spec
 from xml.etree import ElementTree
 
 import pytest
 
-from ..standin.fake import HERE
+from ..standin.fake import HERE, compile_c
 from ..suite import SAXPY
 
 # The suite's own way to the driver.
@@ -382,3 +384,25 @@ def test_a_package_that_leaves_its_cuda_out_proves_nothing(suite):
     suite.write("setup.py", "import setuptools\nsetuptools.setup(name='p', packages=[])")
     outcome = suite.run("--cuda-package=.")
     assert outcome.ret == 1 and "nothing was proven" in outcome.text
+
+
+def test_a_pytorch_whose_functions_are_unknown_proves_nothing(plain):
+    suite = plain("""
+        import ctypes, torch
+        ctypes.CDLL("./libtorch_cuda.so")
+        def test_it(): plain(TILE)
+    """)
+    suite.write("torch.py", "")
+    source = suite.write("empty.c", "int nothing;")
+    compile_c(source, suite.path / "libtorch_cuda.so", "-shared", "-Wl,-soname,libtorch_cuda.so")
+    outcome = run(suite, archs="T4")
+    assert outcome.ret == 1 and "this PyTorch lacks" in outcome.of("reason")["test_it[t4]"]
+
+
+def test_the_installed_pytorch_has_the_functions_that_we_replace():
+    if not find_spec("torch"):
+        pytest.skip("no PyTorch")
+    check = (
+        "import torch; from pytest_cudamatrix._standin.client import *; exit(unknown_torch() or 0)"
+    )
+    subprocess.run([sys.executable, "-c", check], check=True)

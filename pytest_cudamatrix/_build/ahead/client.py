@@ -97,7 +97,7 @@ class ServerLink:
         self._tell_withdrawn()
         connection, child, is_last = self._connection, self._child, not self._shared
         with self._or_do_without():
-            # The server greets before it does anything, so one that has not need not be told that we leave.
+            # The server greets before it does anything, so one that has not can just be ended.
             if connection and self._usable and (self._shared or connection.poll()):
                 connection.send(("leave", None))
                 if connection.poll(_PATIENCE) and connection.recv() and connection.poll(_PATIENCE):

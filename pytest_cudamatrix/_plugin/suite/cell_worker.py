@@ -20,7 +20,7 @@ from ..._matrix.cell_spec import CellSpec
 from ..._project.cell_settings import target_of
 from ..._runner.causes import context_of
 from ..._runner.session import repeat_line, with_warnings
-from ..._standin.client import CellClient
+from ..._standin.client import CellClient, unknown_torch
 from ..._toolkit.toolkit import Toolkit
 from ..._verdict.judge import judge
 from ..._verdict.observation import Denial, Ending, Observation
@@ -140,6 +140,8 @@ class CellPlugin:
 
     def _take(self) -> Observation:
         seen = with_warnings(self._client.take(), self._target)
+        if self._target.stood_in_for and seen.runs and "torch" in sys.modules:
+            seen.escapes += filter(None, [unknown_torch()])
         self._escapes = seen.escapes = list(dict.fromkeys([*self._escapes, *seen.escapes]))
         if self._target.why_absent:
             self._denials = self._denials or seen.denials[:1]
