@@ -140,7 +140,8 @@ class Session:
             if full := causes.full_disk(said, build.root):
                 return full
         known = causes.context_of(self.place.target)
-        return causes.of_command(command.argv[0], status, said, seen, known)
+        name = command.argv[0] if self.place.build else "the program"
+        return causes.of_command(name, status, said, seen, known)
 
     def _started(self, command: Command) -> tuple[int, process.Finished]:
         made, pids = self.environment, list[int]()

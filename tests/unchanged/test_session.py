@@ -406,3 +406,8 @@ def test_the_installed_pytorch_has_the_functions_that_we_replace():
         "import torch; from pytest_cudamatrix._standin.client import *; exit(unknown_torch() or 0)"
     )
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_a_failed_check_after_a_launch_is_a_wrong_result(plain):
+    outcome = run(plain("def test_it(): assert plain(TILE) == 5"), archs="T4")
+    assert outcome.codes == {"test_it[t4]": ["wrong-result"]}

@@ -14,8 +14,10 @@ import pytest
 
 from ..._base.diagnosis import Diagnosis, render
 from ..._base.errors import Unsupported
+from ..._cell.record import CellRecord
 from ..._cell.runtime import Runtime
 from ..._cuda.plain_data import to_data
+from ..._fuzz.oracle import diagnosis_of
 from ..._matrix.cell_spec import CellSpec
 from ..._project.cell_settings import target_of
 from ..._runner.causes import context_of
@@ -78,7 +80,7 @@ class CellPlugin:
         if report.failed and (why := self._spec.unsupported or why_unusable(self._toolkit)):
             ending = Ending("unsupported", why)
         elif report.failed and excinfo:
-            ending = failed_with(excinfo.value, self._diagnose(excinfo.value))
+            ending = failed_with(excinfo.value, self._diagnose(excinfo.value, CellRecord()))
         elif report.failed:
             return report
         verdict = judge(seen, ending, self._rules.for_a_part)
@@ -148,11 +150,11 @@ class CellPlugin:
             seen.denials += self._denials
         return seen
 
-    def _diagnose(self, error: BaseException, record: object = None) -> Diagnosis | None:
+    def _diagnose(self, error: BaseException, record: CellRecord) -> Diagnosis | None:
         from ..._diagnose.explain import explain_text
 
         said = "".join(traceback.format_exception(error))
-        return next(iter(explain_text(said, context_of(self._target))), None)
+        return next(iter(explain_text(said, context_of(self._target))), diagnosis_of(error, record))
 
     def _repeat(self, item: pytest.Item) -> tuple[str, ...]:
         path = os.path.relpath(item.path, item.config.invocation_params.dir)

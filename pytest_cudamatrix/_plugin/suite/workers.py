@@ -64,7 +64,8 @@ class Worker:
         if not (self._session and self._session.sanitizer):
             return []
         self._session.sanitizer.finish(self.gateway.pid, 0)
-        return self._session.environment.seen.errors
+        # It gives no summary if it had to be killed for a child that lingered.
+        return [error for error in self._session.environment.seen.errors if error.evidence]
 
     def close(self) -> None:
         """Unless it is ending, this kills it. All that it started goes too."""

@@ -34,7 +34,7 @@ static int ignores_us(const char *path) {
     int file = raw_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK);
     if (file < 0) return 0;
     ssize_t size = read(file, &head, sizeof head);
-    close(file);
+    raw_close(file);
     if (size < (ssize_t)sizeof head.elf || memcmp(head.bytes, ELFMAG, SELFMAG)) return 0;
     int is_dynamic = 0;
     for (size_t i = 0, at = head.elf.e_phoff; i < head.elf.e_phnum; i++, at += sizeof(Elf64_Phdr))

@@ -25,7 +25,7 @@ static int denied(pid_t process, int flags) {
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "%s/denied/%.0d", own_folder(), process);
     int file = raw_open(AT_FDCWD, path, flags);
-    return file >= 0 && !close(file);
+    return file >= 0 && !raw_close(file);
 }
 
 /* The trial must neither move the shell's place in its script, nor use its pipes. */
@@ -40,7 +40,7 @@ static void detach_files(void) {
         if (other < 0) _exit(1);
         lseek(other, place, SEEK_SET);
         dup2(other, file);
-        close(other);
+        raw_close(other);
     }
 }
 

@@ -18,6 +18,8 @@ int raw_open(int at, const char *path, int flags) {
     return (int)raw(SYS_openat, at, (long)path, flags | O_CLOEXEC, 0600, 0);
 }
 
+int raw_close(int file) { return (int)raw(SYS_close, file, 0, 0, 0, 0); }
+
 __attribute__((constructor)) static void set_up(void) {
     Dl_info info;
     char path[PATH_MAX + 16];
@@ -31,7 +33,7 @@ __attribute__((constructor)) static void set_up(void) {
     void *text = MAP_FAILED;
     if (file >= 0) {
         text = mmap(NULL, (size_t)lseek(file, 0, SEEK_END), PROT_READ, MAP_PRIVATE, file, 0);
-        close(file);
+        raw_close(file);
     }
     settings = text == MAP_FAILED ? "" : text;
     errno = saved;
@@ -65,7 +67,7 @@ void note(const char *format, ...) {
     int file = is_trial ? -1 : raw_open(AT_FDCWD, path, O_WRONLY | O_APPEND);
     if (file >= 0) {
         raw(SYS_write, file, (long)line, (long)strlen(line) + 1, 0, 0);
-        close(file);
+        raw_close(file);
     }
     errno = saved;
 }

@@ -40,9 +40,10 @@ const char *own_folder(void);
 const char *program_name(void);
 const char *base_name(const char *path);
 
-/* A system call that none of the replaced functions sees. */
+/* A system call that no library sees. compute-sanitizer's own `close` would call our `open`. */
 long raw(long number, long a, long b, long c, long d, long e);
 int raw_open(int folder, const char *path, int flags);
+int raw_close(int file);
 void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* This process is a trial copy of a shell, and must change nothing. */

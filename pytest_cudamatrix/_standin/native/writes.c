@@ -19,7 +19,7 @@ static int real_path(int at, const char *path, int flags, char real[PATH_MAX]) {
     if (file < 0) return 0;
     snprintf(link, sizeof link, "/proc/self/fd/%d", file);
     ssize_t size = readlink(link, real, PATH_MAX - 1);
-    close(file);
+    raw_close(file);
     real[size > 0 ? size : 0] = 0;
     return size > 0;
 }
