@@ -151,7 +151,9 @@ def _judge_phase(
         # A subtest has caught it. That is skipped, and the test ends so once all have run.
         outcome.stop_in_subtest = outcome.stop_in_subtest or outcome.error
         end_with(item, call, pytest.skip.Exception(ending.reason))
-    elif verdict.failure and (ending.how != "failed" or record.errors):
+    elif verdict.failure and (
+        ending.how != "failed" or (record.errors and outcome.outcome != "failed")
+    ):
         command = outcome.command or record.command
         failure = outcome.context.attach_cell(CudaMatrixError(verdict.failure, command=command))
         end_with(item, call, failure)

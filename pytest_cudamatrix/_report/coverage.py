@@ -63,6 +63,9 @@ def idle_cells(cells: Sequence[CellResult], ids: Iterable[str], *, must_run: boo
     lines = []
     for name in ids:
         own = [cell for cell in cells if cell.nodeid.endswith((f"[{name}]", f"-{name}]"))]
+        places = {(cell.toolkit, cell.archs, cell.gpu_model) for cell in own}
+        # Tests of CUDA fixtures and a project's steps have other ids for the same cell.
+        own = [cell for cell in cells if (cell.toolkit, cell.archs, cell.gpu_model) in places]
         statuses = {cell.status for cell in own}
         if any(cell.ran for cell in own) or "failed" in statuses or statuses <= {"unsupported"}:
             continue
