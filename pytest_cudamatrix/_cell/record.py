@@ -46,8 +46,9 @@ class CellRecord(Observation):
 
     @property
     def is_cached(self) -> bool:
-        """Links are not cached."""
-        compiles = [each for each in self.compiles if each.sources or not each.output]
+        """Links, and calls such as `nvcc --version`, don't count."""
+        made = (each for each in self.compiles if each.images or each.is_host_code or each.failed)
+        compiles = [each for each in made if each.sources or not each.output]
         return bool(compiles) and all(each.cached for each in compiles)
 
     @property

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from .._base.errors import InputError
+from .._base.limits import listed
 from .._base.text import items
 from .arch import Arch
 from .arch_syntax import parse_explicit
@@ -65,8 +67,7 @@ def toolkit_choice(value: object) -> Choice:
 
 
 def _choice(value: object, keys: Callable[[str], list[Key]]) -> Choice:
-    several = isinstance(value, Iterable) and not isinstance(value, str)
-    text = ",".join(map(str, value)) if several else str(value)  # type: ignore[call-overload]
+    text = ",".join(map(str, listed("cuda_matrix", value, str | Real, "a name")))
     words = items(joined_names(re.sub(r"(?<=[<>=])\s+", "", text)))
     if not words:
         raise InputError("the list is empty")

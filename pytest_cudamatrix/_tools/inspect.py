@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from numbers import Real
 from pathlib import Path
 
 from .._base.diagnosis import Diagnosis
@@ -98,7 +99,7 @@ def inspect(
 def gpu_names(gpu: object) -> list[str]:
     if gpu is None:
         return []
-    several = gpu if isinstance(gpu, Iterable) and not isinstance(gpu, str) else [gpu]
+    several = listed("gpu", gpu, str | Real | Gpu, "a GPU")
     names = [name.strip() for each in several for name in re.split("[,;]", str(each))]
     return list(dict.fromkeys([*filter(None, names)] or [""]))
 
@@ -170,6 +171,4 @@ def read_archs(archs: str | int | ArchList | Iterable[str | int]) -> ArchList:
 
     if isinstance(archs, ArchList):
         return archs
-    if isinstance(archs, Iterable) and not isinstance(archs, str):
-        return parse_explicit(",".join(map(str, archs)))
-    return parse_explicit(str(archs))
+    return parse_explicit(",".join(map(str, listed("archs", archs, str | Real, "an architecture"))))
