@@ -168,3 +168,11 @@ def test_random_order_gives_the_same_report(suite):
     suite.tests(TEST + "\n" + TEST.replace("test_a", "test_b"))
     shuffled = suite.passes("--random-order-seed=3", archs="80,90")
     assert list(shuffled.cells) == list(suite.passes(archs="80,90").cells)
+
+
+def test_the_header_says_if_nvrtc_comes_without_its_header(suite, toolkits):
+    for toolkit in (
+        each for each in toolkits if each.nvrtc and each.nvrtc.is_relative_to(each.root)
+    ):
+        has_it = any((folder / "nvrtc.h").exists() for folder in toolkit.include_dirs)
+        assert ("it lacks nvrtc.h" in suite.run(toolkits=str(toolkit.root)).text) != has_it
