@@ -16,12 +16,15 @@ from .._binary.demangle import demangle
 from .._build.artifact import Artifact
 from .._build.request import Request
 from .._cuda.arch import Arch
+from .._cuda.occupancy import Footprint
 from .._cuda.refusals import Launch
 from .._cuda.resources import Resources, worst_of
 from .._gpu.arguments import bad, check_array, checked_arguments, dimensions, mistyped_arrays
 from .._gpu.devices import Refused
 from .._gpu.kernel_names import symbol_of
+from .._gpu.retarget import loaded_by
 from .._gpu.session import KernelFailed, explained
+from .._standin.cubin_cache import CubinCache
 from .._verdict.observation import Run
 from .calling import call_in, seconds_of, words_of
 from .context import CellContext, numbers
@@ -81,6 +84,7 @@ class Build:
         """
         context = self._context
         with self._attributed():
+            self._loader.refuse_triton()
             symbol = symbol_of(self._artifact, kernel)
             if not hasattr(shared_mem, "__index__") or not 0 <= shared_mem < 1 << 31:
                 raise bad(f"shared_mem={shared_mem!r} is not a size", "give a number of bytes")
@@ -92,17 +96,29 @@ class Build:
             context.record.wanted_to_run = True
             target = context.target(self._request.archs)
             footprint = footprint_on(target, self._artifact, symbol) if context.stands_in else None
-            if footprint:
-                sizes = shape[:3], shape[3:6], shape[6], math.prod(clusters or [0])
-                if refusal := refusal_on(target, Launch(kernel, footprint, *sizes, cooperative)):
-                    raise LaunchError(refusal)
+            sizes = shape[:3], shape[3:6], shape[6], math.prod(clusters or [0])
+            launch = Launch(kernel, footprint or Footprint(), *sizes, cooperative)
+            if footprint and (refusal := refusal_on(target, launch)):
+                raise LaunchError(refusal)
             runnable = self._loader.runnable(retarget)
-            module = self._loader.module(runnable.artifact)
             if symbol not in runnable.artifact.signatures:  # Internal names can differ by build.
                 symbol = symbol_of(runnable.artifact, kernel)
+            if lacking := runnable.lowered.lacking.get(symbol):
+                context.stop(target.lacks(kernel, lacking))
+            is_held = target.present is not None and bool(target.present.held_to)
+            if (footprint or is_held) and (why := target.shortfall_of(launch)[1]):
+                context.stop(why)
+            module = self._loader.module(runnable.artifact, runnable.cubin)
             is_the_cells = footprint is not None and runnable.arch.number <= target.arch.number
-            stood_in_for = target.stood_in_for if is_the_cells and not target.why_absent else None
-            launched = Run(runnable.arch, runnable.via, context.session.gpu, "", "", stood_in_for)
+            launched = Run(
+                runnable.arch,
+                target.proof_of(runnable.via) if is_the_cells else runnable.via,
+                context.session.gpu,
+                stood_in_for=target.stood_in_for
+                if is_the_cells and not target.why_absent
+                else None,
+                lowered=runnable.lowered.replaced.get(symbol, ()),
+            )
             try:
                 output = context.session.launch(
                     kernel,
@@ -117,6 +133,14 @@ class Build:
             except KernelFailed as error:
                 context.record.runs.append(launched)
                 raise LaunchError(error.diagnosis, log=error.log) from None
+            except LaunchError as error:
+                # The cell's own limits allow it, and with a name those include the size of a grid.
+                is_too_large = "COOPERATIVE_LAUNCH_TOO_LARGE" in str(error.diagnosis.evidence)
+                if is_too_large and footprint and target.limits and target.limits.sm_count:
+                    context.stop(
+                        f"{target.present} can't launch {kernel} in this shape, as {target} may"
+                    )
+                raise
         context.record.runs.append(launched)
         return replace(launched, output=output, jit_log=self._loader.jit_log)
 
@@ -181,14 +205,17 @@ class Build:
             context.record.wanted_to_run = True
             runnable = self._loader.runnable(retarget) if self._artifact.signatures else None
             gpu = context.gpu(self._request.archs)
-            is_retargeted = runnable is not None and runnable.via == "retargeted"
+            is_retargeted = runnable and runnable.via == "retargeted" and gpu.runs(runnable.arch)
             target = replace(
                 context.target(),
                 retargeted=runnable.arch if runnable and is_retargeted else None,
                 resources=self._artifact.resources,
             )
-            if target.why_absent:  # The test has built for an older GPU than its cell's.
-                target = replace(target, arch=gpu.arch, product=None)
+            is_for_older = not (
+                gpu.runs(target.arch) or loaded_by(target.gpu, self._artifact).loads
+            )
+            if target.why_absent or (runnable and is_for_older):
+                target = replace(target, arch=gpu.usable_arch, product=None)
             done = call_in(
                 context,
                 [str((runnable.artifact if runnable else self._artifact).path), *words],
@@ -207,7 +234,10 @@ class Build:
     def load(self, *, retarget: bool | None = None) -> Any:
         """A CuPy `RawModule` in this process. What is launched through it proves nothing here."""
         with self._attributed():
-            artifact = self._loader.runnable(retarget).artifact
+            runnable = self._loader.runnable(retarget)
+            artifact = runnable.artifact
+            for name, lacking in runnable.lowered.lacking.items():  # Its launches are not seen.
+                self._context.stop(self._context.target().lacks(demangle(name), lacking))
             if artifact.format not in ("fatbin", "ptx"):
                 raise bad(f"CuPy can't load an {artifact.format}", 'build it with kind="module"')
             gpu = self._context.session.gpu
@@ -215,7 +245,10 @@ class Build:
 
             cupy.cuda.Device(gpu.index).use()
             # CuPy remembers modules by path; ours hold their content's digest, so never mislead.
-            module = cupy.RawModule(path=str(artifact.path))
+            path = (
+                CubinCache().file_of(runnable.cubin, "cubin") if runnable.cubin else artifact.path
+            )
+            module = cupy.RawModule(path=str(path))
             try:
                 module.compile()
             except cupy.cuda.driver.CUDADriverError as error:
@@ -238,7 +271,8 @@ class Build:
 
     def _with_symbol(self, method: str, name: str, **arguments: Any) -> Any:
         self._context.record.wanted_to_run = True
-        module = self._loader.module(self._loader.runnable(None).artifact)
+        runnable = self._loader.runnable(None)
+        module = self._loader.module(runnable.artifact, runnable.cubin)
         scoped = "_ZN" + "".join(f"{len(part)}{part}" for part in name.split("::")) + "E"
         for symbol in (scoped,) if "::" in name else (name, f"_ZL{len(name)}{name}"):
             with contextlib.suppress(Refused):

@@ -8,7 +8,8 @@ from .._base.errors import BuildError, CudaMatrixError, LoadError, Unsupported
 from .._build.artifact import Artifact
 from .._build.bisect_arch import sharpened
 from .._build.request import Request
-from .._gpu.retarget import retargeted, should_cover, verdict_on
+from .._cuda.gpu import Gpu
+from .._gpu.retarget import loaded_by, retargeted, should_cover, verdict_on, with_ptx
 from .._matrix.cell_spec import untargetable
 from .build_args import BuildArgs
 from .context import CellContext
@@ -69,7 +70,9 @@ def _serve_target_gpus(
         diagnosis = verdict_on(request, artifact, gpu).diagnosis
         if diagnosis is None:
             continue
-        other = retargeted(request, gpu)
+        own = loaded_by(Gpu(context.archs[0].base, gpu.driver), artifact).arch
+        is_lowered = own and context.stands_in and not (gpu.runs(own) or request.lto)
+        other = with_ptx(request, artifact, own) if own and is_lowered else retargeted(request, gpu)
         if runtime.exporting and not request.cross and not isinstance(other, str):
             try:
                 runtime.supplier.build(other)

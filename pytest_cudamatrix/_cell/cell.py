@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import subprocess
+import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._base.errors import CudaMatrixError, Unsupported
+from .._base.errors import CudaMatrixError, InputError, Unsupported
 from .._build.request import Kind
 from .._cuda.arch_list import ArchList
 from .._cuda.gpu import Gpu
@@ -97,14 +99,27 @@ class Cell:
         archs: ArchList | str | None = None,
         lto: bool = False,
         accept: str | Iterable[str] = (),
+        signature: Mapping[str, str] | None = None,
+        constants: Mapping[str, object] | None = None,
+        options: Mapping[str, object] | None = None,
     ) -> Build:
         """Compile for this cell, and check that the result holds just the cell's images.
 
         Paths are relative to the test's file. A CuPy `RawKernel` or `RawModule` is compiled as CuPy
         would, by its own backend. `archs` replaces the cell's SM list. `accept` names warnings that
         are known, and so no failure under `--cuda-strict`.
+
+        A `@triton.jit` function takes the types of its arguments as `signature`, the values of its
+        `constants`, and `options` such as `num_warps`.
         """
         context = self._context
+        of_triton = [{} if each is None else each for each in (signature, constants, options)]
+        if _is_triton_kernel(source):
+            if code or flags or defines or includes or kernels or archs or lto or kind != "module":
+                raise InputError("a Triton kernel takes only signature=, constants= and options=")
+            return self._build_triton(source, *of_triton)
+        if any(of_triton):
+            raise InputError("signature=, constants= and options= are for a @triton.jit function")
         kernel: Any = source if is_cupy_kernel(source) else None
         if kernel is not None:
             source, code = None, code_of(kernel)
@@ -131,6 +146,19 @@ class Cell:
                 context.spec = spec
         return Build(context, *build_in(context, args))
 
+    def _build_triton(self, *described: Any) -> Build:
+        from .triton_kernel import TritonKernel
+
+        context, kernel = self._context, TritonKernel(*described)
+        context.compiler = "triton"
+        try:
+            artifact = kernel.build(context.spec)
+        except CudaMatrixError as error:
+            raise context.attach_cell(error) from None
+        context.record.add_build(artifact)
+        request = context.request(build_args(self._folder, code=kernel.function.src))
+        return Build(context, replace(request, compiler="triton"), artifact)
+
     def to_device(self, array: NDArray[Any]) -> DeviceBuffer:
         """A copy of an array that stays on the GPU across launches, to pass in its place."""
         import numpy as np
@@ -145,3 +173,8 @@ class Cell:
     def _fetch(self, buffer: DeviceBuffer) -> bytes:
         self._context.gpu(self.archs)
         return self._context.session.fetch(buffer)
+
+
+def _is_triton_kernel(value: object) -> bool:
+    triton = sys.modules.get("triton")
+    return triton is not None and isinstance(value, triton.runtime.KernelInterface)

@@ -12,18 +12,17 @@ from .._base.errors import InputError
 from .._binary.demangle import demangle
 from .._binary.model import Kernel
 from .._binary.read import read_kernels
-from .._binary.verdict import images_verdict
 from .._build.artifact import Artifact
 from .._cuda.image import Image
 from .._cuda.occupancy import Footprint
 from .._cuda.refusals import Launch, refusal_of, unportable_cluster
+from .._gpu.retarget import loaded_by
 from .._standin.target import Target
 
 
 def footprint_on(target: Target, artifact: Artifact, symbol: str) -> Footprint | None:
     """None if the cell's GPU would load nothing of the build."""
-    images = [replace(image, ptx_isa=None) for image in artifact.images]
-    verdict = images_verdict(images, target.gpu)
+    verdict = loaded_by(target.gpu, artifact)
     if verdict.arch is None:
         return None
     wanted = ("sass" if verdict.via == "native" else "ptx", verdict.arch)

@@ -76,5 +76,8 @@ class CellRecord(Observation):
 
 
 def ran_rows(seen: Observation, verdict: Verdict) -> tuple[Ran, ...]:
-    runs = (Ran(r.arch, r.via, str(r.gpu), str(r.gpu.driver), r.stood_in_for) for r in seen.runs)
-    return () if verdict.not_run else tuple(dict.fromkeys(runs))
+    lowered: dict[Ran, set[str]] = {}
+    for run in () if verdict.not_run else seen.runs:
+        row = Ran(run.arch, run.via, str(run.gpu), str(run.gpu.driver), run.stood_in_for)
+        lowered.setdefault(row, set()).update(run.lowered)
+    return tuple(replace(row, lowered=tuple(sorted(names))) for row, names in lowered.items())

@@ -108,11 +108,11 @@ def _list_gpus(*, as_json: bool) -> int:
         rows = ({"name": name, **vars(limits)} for name, limits in named.items())
         print_json(gpus=[{k: v for k, v in row.items() if not k.startswith("_")} for row in rows])
         return 0
-    print("name     arch  SMs  memory, MiB  shared/block, KiB  threads/SM  clusters")
+    print("name            arch  SMs  memory, MiB  shared/block, KiB  threads/SM  clusters")
     for name, gpu in named.items():
         assert gpu is not None and gpu.memory is not None
         print(
-            f"{name:<8} {gpu.arch:>4} {gpu.sm_count:>4} {gpu.memory >> 20:>12} "
+            f"{name:<15} {gpu.arch:>4} {gpu.sm_count:>4} {gpu.memory >> 20:>12} "
             f"{gpu.shared_per_block >> 10:>18} {gpu.threads_per_sm:>11}  "
             + ("yes" if gpu.clusters else "no")
         )

@@ -17,7 +17,7 @@ from .._cuda.products import Product, product_named
 from .._gpu.devices import Gpus
 from .._gpu.driver import Driver, probe_driver
 from .._gpu.sanitizer import TOOLS, find_sanitizer
-from .._gpu.spec import read_gpu
+from .._gpu.spec import read_gpu, read_runner
 from .._report.printable import counted
 from .._runner import session
 from .._runner.session import Command, Place
@@ -33,6 +33,7 @@ _AS_IN_PYTEST: dict[str, dict[str, Any]] = {
     "timeout": {"metavar": "SECONDS"},
     "require": {"choices": ("ran", "native"), "type": str.lower, "default": ""},
     "accept": {"metavar": "CODES", "action": "append"},
+    "runner-gpu": {"metavar": "GPU"},
     "strict": {"action": "store_true"},
 }
 
@@ -56,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     argv = args.argv[1:] if args.argv[:1] == ["--"] else args.argv
     if not argv:
         raise InputError("name a command, as in: cudamatrix run --gpu T4 -- ./app")
-    driver = probe_driver()
+    driver = probe_driver().held_to("" if args.runner_gpu is None else read_runner(args.runner_gpu))
     target = _target(args, driver)
     rules = Rules(accepted_codes(args.accept), args.strict, args.require, target.why_absent)
     timeout = None if args.timeout is None else seconds(args.timeout)
@@ -106,6 +107,8 @@ def _last_line(record: CellRecord, verdict: Verdict, target: Target, status: int
     kernels = counted(len(set(record.kernels)), "kernel")
     paths = ", ".join(sorted({each.arch.sm for each in record.runs}))
     role = f" standing in for {target}" if target.stood_in_for else ""
+    lowered = sorted({name for each in record.runs for name in each.lowered})
+    role += f", with {', '.join(lowered)} lowered" * bool(lowered)
     return f"{verdict.status}: {kernels} of {paths} code ran on {target.present}{role}"
 
 

@@ -12,7 +12,7 @@ from .._base.errors import InputError
 from .._base.text import items
 from .arch import Arch
 from .arch_list import ArchList, plain_list
-from .products import PRODUCTS, joined_names, product_named
+from .products import advice_on_name, joined_names, product_named
 
 KEYWORDS = ("native", "all", "all-major")
 
@@ -160,8 +160,8 @@ def _likely_meaning(item: str) -> str:
     word = item.lower()
     if names := difflib.get_close_matches(word, [*_TORCH_NAMES, *KEYWORDS], 1, 0.75):
         return f"did you mean {names[0]}?"
-    if re.fullmatch(r"(?!sm|compute)[a-z]+\d+[a-z]*", word):
-        return f"the GPUs known by name are {', '.join(PRODUCTS)}; give another's architecture"
+    if ":" in word or re.fullmatch(r"(?!sm|compute)[a-z]+\d[\w-]*", word):
+        return advice_on_name(word)
     if word.strip("_") in ("sm", "compute"):
         return f"its number is missing, as from an unset variable; write {word.strip('_')}_80"
     digits = re.sub(r"^(sm|compute)[_-]?", "", word).translate(str.maketrans("oli", "011"))

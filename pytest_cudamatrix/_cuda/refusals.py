@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from .._base.diagnosis import Diagnosis
 from .limits import LIMITS, PORTABLE_CLUSTER, THREADS_PER_BLOCK, Limits, limits_of
 from .occupancy import Footprint, blocks_per_sm, most_threads, registers_of_block
-from .products import PRODUCTS
+from .products import EXAMPLES, PRODUCTS
 
 INVALID_VALUE, OUT_OF_RESOURCES, COOPERATIVE_TOO_LARGE, INVALID_CLUSTER = 1, 701, 720, 912
+NOT_SUPPORTED = 801
 
 _LARGEST_GRID, _LARGEST_BLOCK = ((1 << 31) - 1, 65535, 65535), (1024, 1024, 64)
 
@@ -159,6 +160,13 @@ def _cooperative(launch: Launch, limits: Limits) -> Refusal | None:
         return gpu.sm_count is not None and 0 < each(gpu) * gpu.sm_count < blocks
 
     blocks = math.prod(launch.grid)
+    if launch.cooperative and limits.arch.major < 6:
+        summary = f"{launch.name} is launched cooperatively, and {limits} has no such launches"
+        fix = (
+            "cooperative launches need sm_60: use them only where cudaDevAttrCooperativeLaunch is 1"
+        )
+        evidence = (_affected(lambda other: other.arch.major < 6),)
+        return Refusal(NOT_SUPPORTED, Diagnosis("feature-needs-arch", summary, evidence, fix))
     if not (launch.cooperative and limits.sm_count and too_small(limits)):
         return None
     most = each(limits) * limits.sm_count
@@ -166,16 +174,16 @@ def _cooperative(launch: Launch, limits: Limits) -> Refusal | None:
         f"{launch.name} is launched cooperatively with {blocks} blocks, "
         f"but {limits} holds {most} at a time"
     )
-    evidence = (f"{each(limits)} on each of {limits.sm_count} SMs", _affected(too_small))
+    sizes = (f"{each(limits)} on each of {limits.sm_count} SMs", _affected(too_small))
     fix = (
         f"at most {most} blocks fit there: size the grid from multiProcessorCount "
         "and cudaOccupancyMaxActiveBlocksPerMultiprocessor"
     )
-    return Refusal(COOPERATIVE_TOO_LARGE, Diagnosis("resource-limit", summary, evidence, fix))
+    return Refusal(COOPERATIVE_TOO_LARGE, Diagnosis("resource-limit", summary, sizes, fix))
 
 
 def _affected(refuses: Callable[[Limits], bool]) -> str:
-    named = ((name, limits_of(product.arch, product)) for name, product in PRODUCTS.items())
+    named = ((name, limits_of(product.arch, product)) for name, product in EXAMPLES.items())
     names = ", ".join(name for name, limits in named if limits and refuses(limits))
     archs = ", ".join(limits.arch for limits in LIMITS.values() if refuses(limits))
     return "this affects " + "; ".join(filter(None, (names, archs and f"sm_{archs}")))

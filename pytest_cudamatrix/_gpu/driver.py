@@ -6,12 +6,13 @@ import os
 import re
 import sys
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from .._base.diagnosis import Diagnosis
+from .._base.errors import InputError
 from .._cuda.arch import Arch
 from .._cuda.gpu import Gpu
 from .._cuda.version import Version
@@ -61,6 +62,14 @@ class Driver:
     library: Path | None = None
     # There is just no GPU here, as opposed to a set-up that hides one or may.
     absent: bool = False
+
+    def held_to(self, lesser: str) -> Driver:
+        """With its GPUs used only as far as a lesser one could be."""
+        held = tuple(replace(gpu, held_to=lesser) for gpu in self.gpus)
+        for gpu, own in zip(held, self.gpus, strict=True):
+            if gpu.usable_arch.number > gpu.arch.number:
+                raise InputError(f"the runner's GPU, {lesser}, is newer than the present {own}")
+        return replace(self, gpus=held)
 
 
 def probe_driver() -> Driver:

@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from .._base.status import Via
 from .._binary.read import read_binary
 from .._binary.verdict import FIRST_WITH_ZSTD, Verdict, images_verdict, load_verdict
 from .._build.artifact import Artifact
 from .._build.request import Request
-from .._cuda.arch import Arch, ptx_runs_on
+from .._cuda.arch import Arch
 from .._cuda.arch_list import ArchList, covers, narrowed
 from .._cuda.gpu import Gpu
-
-
-@dataclass(frozen=True)
-class Runnable:
-    artifact: Artifact
-    arch: Arch
-    via: Via
 
 
 def verdict_on(request: Request, artifact: Artifact, gpu: Gpu) -> Verdict:
@@ -43,11 +35,11 @@ def should_cover(artifact: Artifact, gpu: Gpu) -> bool:
 def retargeted(request: Request, gpu: Gpu) -> Request | str:
     """The request for the newest code path that the GPU can take, or why there is none."""
     toolkit = request.toolkit
-    paths = [virtual for virtual, _ in request.pairs if ptx_runs_on(virtual, gpu.arch)]
+    paths = [virtual for virtual, _ in request.pairs if gpu.runs(virtual)]
     if not paths:
         wanted = request.archs[0]
         return f"{wanted.sm} code can't run on {gpu}" + (
-            ", which is older" if wanted.number > gpu.arch.number else ""
+            ", which is older" if wanted.number > gpu.usable_arch.number else ""
         )
     if toolkit.version.major > gpu.driver.major:
         return f"code from CUDA {toolkit.version} can't run on a driver for CUDA {gpu.driver}"
@@ -57,6 +49,18 @@ def retargeted(request: Request, gpu: Gpu) -> Request | str:
         return f"CUDA {toolkit.version} can't assemble for {gpu}"
     only = narrowed(request.archs, [virtual]) or ArchList((virtual,))
     return replace(request, archs=only, retarget=real)
+
+
+def loaded_by(gpu: Gpu, artifact: Artifact) -> Verdict:
+    """What a cell's GPU would load, under any driver."""
+    return images_verdict([replace(image, ptx_isa=None) for image in artifact.images], gpu)
+
+
+def with_ptx(request: Request, artifact: Artifact, path: Arch) -> Request:
+    """The request whose artifact has the PTX of a code path, which is then lowered."""
+    if any((image.kind, image.arch) == ("ptx", path) for image in artifact.images):
+        return request
+    return replace(request, archs=ArchList((path,), (path,)))
 
 
 def loadable_image(artifact: Artifact) -> bytes | None:

@@ -7,7 +7,8 @@ import re
 from .._base.errors import InputError
 from .._cuda.arch import Arch
 from .._cuda.gpu import Gpu
-from .._cuda.products import product_named
+from .._cuda.limits import LIMITS
+from .._cuda.products import advice_on_name, product_named
 from .._cuda.releases import NEWEST_BRANCH, RELEASES, cuda_of_driver
 from .._cuda.version import Version
 
@@ -30,11 +31,18 @@ def read_gpu(gpu: object, driver: object = None) -> Gpu:
     except ValueError:
         arch = None
     if arch is None or not 20 <= arch.number < 300:
-        raise InputError(
-            f"{name!r} is not a GPU; give its compute capability, such as 90 or 8.7, "
-            "or a name from `cudamatrix archs --gpus`"
-        )
+        raise InputError(f"{name!r} is not a GPU; {advice_on_name(name)}")
     return Gpu(arch, version or RELEASES[-1].version)
+
+
+def read_runner(name: str) -> str:
+    """The name or architecture of a GPU that the present one is held to."""
+    if "@" in name:
+        raise InputError(f"{name}: the present driver serves, so name the GPU alone")
+    gpu = read_gpu(name)
+    if gpu.arch.number not in LIMITS:
+        raise InputError(f"the limits of {gpu} are not known to this release")
+    return gpu.name if product_named(name) else gpu.arch
 
 
 def read_driver(driver: object) -> Version:

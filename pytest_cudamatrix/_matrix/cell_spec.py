@@ -40,7 +40,7 @@ class CellSpec:
             self.toolkit_name and f"cuda{self.toolkit_name}",
             self.compiler,
             id_safe(self.host_name),
-            self.product.name.lower() if self.product else label(self.archs) if self.archs else "",
+            self.product.label if self.product else label(self.archs) if self.archs else "",
         )
         return "-".join(part for part in parts if part) or "cuda"
 

@@ -13,7 +13,7 @@ from .._cuda.arch import Arch
 from .._cuda.arch_list import ArchList, gpus_of, narrowed, plain_list
 from .._cuda.arch_syntax import resolve_keyword
 from .._cuda.gpu import Gpu
-from .._cuda.products import PRODUCTS
+from .._cuda.products import product_named
 from .._cuda.releases import cannot_target
 from .._cuda.selectors import Choice
 from .._toolkit.host_compiler import default_host, refusal
@@ -127,7 +127,7 @@ def _arch_axis(choices: Sequence[Choice], *, whole: bool) -> Axis:
             kept = [arch for arch in archs if all(choice.admits(arch) for choice in choices)]
             for group in filter(None, [kept] if whole else [[arch] for arch in kept]):
                 for name in [""] if whole else gpus_of(archs, group[0]):
-                    own, product = narrowed(archs, group), PRODUCTS.get(name)
+                    own, product = narrowed(archs, group), product_named(name)
                     yield replace(cell, archs=own, product=product, whole_list=whole)
 
     return axis

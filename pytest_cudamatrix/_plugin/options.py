@@ -32,6 +32,7 @@ OPTIONS = (
     ("per", "arch|list", "cells of files and projects: one for each architecture, or each list"),
     ("target_gpu", "ARCH@DRIVER", "each SM list must load there, as in 87@12.2; repeatable"),
     ("stand_in", "on|off", "off runs kernels on the present GPU as it is, not as the cell's"),
+    ("runner_gpu", "GPU", "use the present GPU only as far as this lesser one could be used"),
     ("require_gpu", None, "it is an error if there is no GPU, or no cell ran on it"),
     ("require", "ran|native", "a test or project that is to run fails on any weaker proof"),
     ("strict", None, "unsupported cells and warnings are failures"),

@@ -24,7 +24,7 @@ from .._cuda.flags import parse_families
 from .._cuda.gpu import Gpu
 from .._cuda.products import joined_names
 from .._gpu.sanitizer import TOOLS
-from .._gpu.spec import read_gpu
+from .._gpu.spec import read_gpu, read_runner
 from .._toolkit.install.libraries import parse_libraries
 from .._verdict.accepting import accepted_codes
 from .options import COMMAND_LINE, OPTIONS, SOURCE_OPTIONS, flag_of, given
@@ -56,6 +56,7 @@ class Settings:
     per: str = "arch"
     target_gpu: tuple[Gpu, ...] = ()
     stand_in: bool = True
+    runner_gpu: str = ""
     require_gpu: bool = False
     require: str = ""
     strict: bool = False
@@ -101,9 +102,13 @@ class _Raw:
 
     @property
     def words(self) -> list[str]:
-        if found := [word for value in self.values for word in items(joined_names(value))]:
+        if found := [word for value in self.values for word in items(value)]:
             return found
         raise InputError("the list is empty")
+
+    @property
+    def gpus(self) -> list[str]:
+        return replace(self, values=list(map(joined_names, self.values))).words
 
     @property
     def lines(self) -> list[str]:
@@ -292,8 +297,9 @@ _PARSERS: dict[str, Callable[[_Raw], object]] = {
     "package": lambda raw: _project(raw, ("pyproject.toml", "setup.py")),
     "libraries": lambda raw: tuple(parse_libraries(raw.words)),
     "per": lambda raw: _one_of(raw.last, ("arch", "list")),
-    "target_gpu": lambda raw: tuple(dict.fromkeys(map(_target_gpu, raw.words))),
+    "target_gpu": lambda raw: tuple(dict.fromkeys(map(_target_gpu, raw.gpus))),
     "stand_in": _switch,
+    "runner_gpu": lambda raw: read_runner(raw.last),
     "require": lambda raw: _one_of(raw.last, ("ran", "native")),
     "accept": lambda raw: accepted_codes(raw.words),
     "fuzz": lambda raw: _whole(raw, 0),

@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator, Sequence
 
 from .._binary.verdict import images_verdict
-from .._cuda.arch import ptx_runs_on
 from .._cuda.image import Image
 from .._report.model import CellResult
 from .options import OPTIONS, SOURCE_OPTIONS, flag_of
@@ -27,7 +26,6 @@ def unserved_targets(run: RunConfig) -> Iterator[str]:
                 found = images_verdict(images, gpu, toolkit=row.toolkit.version).diagnosis
                 retargets = (
                     bool(run.settings.export or run.bundle)
-                    and any(ptx_runs_on(arch, gpu.arch) for arch in archs)
                     and row.toolkit.version.major <= gpu.driver.major
                     and gpu.arch in row.toolkit.archs
                 )
@@ -49,6 +47,7 @@ def without_effect(run: RunConfig, cells: Sequence[CellResult]) -> Iterator[str]
         "fuzz_families": not settings.fuzz and "it needs --cuda-fuzz=N",
         "fuzz_seed": not fuzzed and "nothing was fuzzed",
         "sanitize": not ran and "nothing ran on a GPU",
+        "runner_gpu": not run.driver.gpus and "there is no GPU",
         "require": not (ran or any(c.status == "failed" for c in cells)) and "no test calls run",
         "target_gpu": not any(c.images for c in cells) and "only the SM lists could be judged",
         **dict.fromkeys(_FOR_COMPILERS, bool(run.bundle) and "a bundle's builds need no compiler"),

@@ -27,6 +27,8 @@ class Ran:
     driver: str = ""
     # The architecture whose limits that GPU had meanwhile, if not simply its own.
     stood_in_for: Arch | None = None
+    # The instructions that were replaced by sequences for that GPU.
+    lowered: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

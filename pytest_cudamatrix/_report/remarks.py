@@ -85,6 +85,10 @@ def overview(report: Report) -> str:
             if run.stood_in_for
         ]
         as_others = f", standing in for {some(sorted(set(roles), key=natural))}" * bool(roles)
+        lowered = sorted(
+            {name for cell in report.cells for run in cell.ran for name in run.lowered}
+        )
+        as_others += f", with {', '.join(lowered)} lowered" * bool(lowered)
         return f"{text}; ran on {some(gpus, ' and on ')}{as_others}"
     maybe = any(cell.status in (*RAN, "unverified", "failed") for cell in report.cells)
     return text if maybe else f"{text}; no run on a GPU was recorded"

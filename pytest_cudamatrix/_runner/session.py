@@ -202,6 +202,7 @@ def with_warnings(seen: Observation, target: Target) -> Observation:
 def repeat_line(argv: Sequence[str], target: Target, sanitizer: Sanitizer | None) -> list[str]:
     gpu = target.product.name if target.product else str(target.arch)
     flags = ["--gpu", gpu, *(["--toolkit", str(target.toolkit.version)] if target.toolkit else [])]
+    flags += ["--runner-gpu", gpu] if target.present and (gpu := target.present.held_to) else []
     flags += ["--retargeted"] * bool(target.retargeted)
     flags += ["--sanitize", sanitizer.tool] if sanitizer else []
     return ["cudamatrix", "run", *flags, "--", *argv]

@@ -32,6 +32,7 @@ from .server import Peer
 from .target import Target
 from .tool_call import Invocation, Plan, ProjectBuild, Result
 from .tool_main import ERRORS
+from .triton_shared import TritonCompile
 
 _PROBE = re.compile(
     r"CMakeScratch|CMakeTmp|CompilerId|cmTC_|meson-private|\bconftest\.|^/dev/null$|^-$"
@@ -65,6 +66,7 @@ class CompilerCall:
         self._cached: CachedCommand | None = None
         self._restored: tuple[Result, list[Compile], list[str]] | None = None
         self._added: dict[str, str] = {}
+        self.tritons: list[TritonCompile] = []
 
     def plan(self) -> Plan:
         """Not all code can be assembled for the present GPU, so a second line does without."""
@@ -72,8 +74,11 @@ class CompilerCall:
         lines = [[self._call.argv[0], *map(str, line.arguments), *[VERBOSE] * line.hides_usage]]
         if line.again and not (line.links_device_code or line.keeps_files):
             lines[0] += ["-keep", f"-keep-dir={self._scratch}"]
-        if line.retargeted and relinks.all_keep_their_path(line.linked, self._target):
-            lines.insert(0, [*lines[0], gencode(line.retargeted[0], line.retargeted[1].sm)])
+        if line.retargeted and (
+            line.retargeted[1].kind == "ptx"
+            or relinks.all_keep_their_path(line.linked, self._target)
+        ):
+            lines.insert(0, [*lines[0], gencode(*line.retargeted)])
         if build:
             if self._restore(build, lines):
                 return Plan([])
@@ -224,6 +229,12 @@ class CompilerCall:
                 # No build may take it for up to date.
                 os.unlink(seen.output)
             self._keep_cubin(seen, reader)
+            cache, output = self._call.env.get("TRITON_CACHE_DIR"), Path(seen.output)
+            if cache and self._tool == "ptxas" and len(seen.resources) == 1:
+                made = TritonCompile(
+                    seen, output.read_bytes(), Path(cache), output.stat().st_mtime - 2
+                )
+                self.tritons.append(made)
         return seen
 
     def _keep_cubin(self, seen: Compile, reader: ReadBack) -> None:

@@ -19,6 +19,7 @@ from .images import pieces_of
 from .server import Answer, Peer, Question
 from .target import Target
 from .tool_call import Invocation, ProjectBuild, Result, ToolCall
+from .triton_shared import TritonCompile
 
 
 class Compiles:
@@ -29,6 +30,19 @@ class Compiles:
     ) -> None:
         self._target, self._cubins, self._seen, self._build = target, cubins, seen, build
         self._calls: dict[Peer, ToolCall] = {}
+        self._tritons: list[TritonCompile] = []
+
+    def collect(self) -> None:
+        """Not a verb. Adds what Triton has said of its kernels meanwhile."""
+        places = (
+            {id(each): place for place, each in enumerate(self._seen.compiles)}
+            if self._tritons
+            else {}
+        )
+        while self._tritons:
+            made = self._tritons.pop()
+            if id(made.seen) in places:
+                self._seen.compiles[places[id(made.seen)]] = made.completed()
 
     def plan(self, question: Question) -> Answer:
         call, peer = Invocation(**marshal.loads(question.parts[0])), question.peer
@@ -47,7 +61,8 @@ class Compiles:
         result = Result(*marshal.loads(question.parts[0]))
         # Its job slot and its turn at the cache are given up before its caller hears of it.
         with question.peer, self._noting_a_full_disk():
-            result = self._calls[question.peer].finish(result)
+            result = (call := self._calls[question.peer]).finish(result)
+            self._tritons += call.tritons if isinstance(call, CompilerCall) else []
         return Answer(data=marshal.dumps(tuple(result)))
 
     def nvrtc(self, question: Question) -> Answer:

@@ -6,12 +6,13 @@ import struct
 from dataclasses import replace
 
 from .._base.diagnosis import Diagnosis
-from .._cuda.limits import LIMITS, Limits, reserved_shared
+from .._cuda.limits import Limits, reserved_shared
 from .._cuda.occupancy import Footprint, blocks_per_sm, most_threads, spare_shared
 from .._cuda.refusals import (
     COOPERATIVE_TOO_LARGE,
     INVALID_CLUSTER,
     INVALID_VALUE,
+    NOT_SUPPORTED,
     OUT_OF_RESOURCES,
     Launch,
     is_accepted_elsewhere,
@@ -26,28 +27,38 @@ from .target import Target
 
 _STANDING_IN, _NO_GPU, _ASK_IN_FULL = 1, 2, -1
 # Of a function, from cuda.h.
-_MAX_THREADS, _STATIC_SHARED, _REGISTERS, _BINARY_VERSION, _MAX_DYNAMIC_SHARED = 0, 1, 4, 6, 8
+_MAX_THREADS, _STATIC_SHARED, _REGISTERS, _PTX_VERSION, _BINARY_VERSION = 0, 1, 4, 5, 6
+_MAX_DYNAMIC_SHARED = 8
 _REQUIRED_CLUSTER = (11, 12, 13)
 
 
-def _device_attributes(limits: Limits) -> dict[int, int | None]:
+# Their memory is the host's. Up to Orin, both can't use managed memory at once.
+_INTEGRATED, _WITHOUT_CONCURRENT_ACCESS = (53, 62, 72, 87, 101, 110, 121), (50, 52, 53, 62, 72, 87)
+
+
+def _device_attributes(limits: Limits, target: Target) -> dict[int, int | None]:
     """By their numbers in cuda.h. None leaves one as the present GPU has it."""
-    since_80, since_90 = (None if limits.arch.major >= major else 0 for major in (8, 9))
+    usable = target.present.usable_arch if target.present else limits.arch
+    since_80, since_90 = (None if min(limits.arch, usable).major >= n else 0 for n in (8, 9))
     return {
         12: limits.registers_per_block,
         16: limits.sm_count,
+        18: int(limits.arch.number in _INTEGRATED),
+        38: target.product.l2_cache if target.product else None,
         39: limits.threads_per_sm,
         75: limits.arch.major,
         76: limits.arch.minor,
         81: limits.shared_per_sm,
+        89: 0 if limits.arch.number in _WITHOUT_CONCURRENT_ACCESS else None,
         95: None if limits.arch.major >= 6 else 0,  # Cooperative launches.
         97: limits.shared_per_block,
         106: limits.blocks_per_sm,
         111: reserved_shared(limits),
         # Compressible memory, and persistence in the L2 cache.
         **dict.fromkeys((107, 108, 109), since_80),
-        # Clusters, tensor maps, unified function pointers and multicast.
-        **dict.fromkeys((120, 127, 129, 132), since_90),
+        # Clusters and tensor maps; unified function pointers and multicast.
+        **dict.fromkeys((120, 127), int(limits.clusters)),
+        **dict.fromkeys((129, 132), since_90),
     }
 
 
@@ -62,9 +73,9 @@ class Device:
     def hello(self, question: Question) -> Answer:
         target = self._target
         is_other = self._limits is not None and target.stood_in_for is not None
-        said = _device_attributes(self._limits) if self._limits and is_other else {}
+        said = _device_attributes(self._limits, target) if self._limits and is_other else {}
         values = (-1 if (value := said.get(number)) is None else value for number in range(256))
-        name = target.product.title if target.product else f"{target} stand-in" * is_other
+        name = (target.product and target.product.title) or f"{target} stand-in" * is_other
         return Answer(
             _NO_GPU if target.why_absent else _STANDING_IN,
             target.product.memory if target.product else 0,
@@ -86,8 +97,10 @@ class Device:
         kernel, limits = self._loads.kernels[question.numbers[0]], self._limits
         if limits is None:
             return Answer()
-        own = kernel.module.own
+        own, path = kernel.module.own, kernel.module.arch
         values = {
+            # CUB chooses how to launch by this, so it must be that of the code path that runs.
+            _PTX_VERSION: path.number if path and kernel.module.via == "retargeted" else -1,
             _MAX_THREADS: most_threads(limits, kernel.footprint),
             _STATIC_SHARED: kernel.footprint.shared_bytes,
             _REGISTERS: kernel.footprint.registers,
@@ -108,7 +121,12 @@ class Device:
         if refusal := self._limits and refusal_of(launch, self._limits):
             self._seen.refused_requests.append(refusal.diagnosis)
             return Answer(INVALID_VALUE)
-        return Answer()
+        here = self._target.present and self._target.present.usable_limits
+        if attribute == _MAX_DYNAMIC_SHARED and here:
+            # Programs opt in to all that there is. Only a launch shows how much they need.
+            room = here.shared_per_block - kernel.static_shared_here
+            return Answer(-1 - room if value > room and self._target.stood_in_for else 0)
+        return Answer(self._shortfall(question, launch))
 
     def not_set(self, question: Question) -> Answer:
         number, attribute, value, error, *_ = question.numbers
@@ -131,20 +149,32 @@ class Device:
         return Answer(-1 if spare is None else spare + 1)
 
     def clusters(self, question: Question) -> Answer:
-        return Answer(INVALID_CLUSTER if self._limits and not self._limits.clusters else 0)
+        if self._limits and not self._limits.clusters:
+            return Answer(INVALID_CLUSTER)
+        return Answer(INVALID_CLUSTER * self._lacks_hopper(question, "have clusters"))
+
+    def tensor_maps(self, question: Question) -> Answer:
+        if self._limits and not self._limits.clusters:
+            summary = f"a tensor map was asked for, and {self._target} has none"
+            fix = "tensor maps need sm_90: check the compute capability before making one"
+            self._loads.refuse(
+                question.process, Diagnosis("feature-needs-arch", summary, (), fix), (), True
+            )
+            return Answer(NOT_SUPPORTED)
+        return Answer(NOT_SUPPORTED * self._lacks_hopper(question, "make a tensor map"))
 
     def launch(self, question: Question) -> Answer:
         launch, limits = self._launch(question)
         refusal = limits and refusal_of(launch, limits)
         if not (refusal and refusal.error):
-            return Answer()
+            return Answer(0 if refusal else self._shortfall(question, launch))
         if launch.kernel.max_dynamic_shared is None and not question.numbers[12]:
             return Answer(_ASK_IN_FULL)
         # Other registers than the cell's own decide nothing.
         if limits and not self._knows_registers(question):
             unknown = replace(launch, kernel=replace(launch.kernel, registers=0))
             if not (refusal_of(unknown, limits) or launch.cooperative):
-                return Answer()
+                return Answer(self._shortfall(question, launch))
         self._refuse(question, launch, refusal.diagnosis)
         return Answer(refusal.error)
 
@@ -157,13 +187,10 @@ class Device:
         if error not in (INVALID_VALUE, OUT_OF_RESOURCES, COOPERATIVE_TOO_LARGE, INVALID_CLUSTER):
             return Answer()  # Not about this launch: an earlier fault, or a bad stream.
         refusal = limits and refusal_of(launch, limits)
-        if self._target.stood_in_for and self._exceeds_present(launch):
-            size = launch.dynamic_shared
-            self._falls_short(question, f"give a block {size} bytes of dynamic shared memory")
-        elif refusal and (not refusal.error or self._knows_registers(question)):
+        if refusal and (not refusal.error or self._knows_registers(question)):
             self._refuse(question, launch, refusal.diagnosis)
         elif error in (OUT_OF_RESOURCES, COOPERATIVE_TOO_LARGE) and self._target.stood_in_for:
-            self._falls_short(question, f"launch {launch.name} in this shape")
+            self._falls_short(question, f"launch {launch.name} in this shape", is_launch=True)
         else:
             self._loads.refuse(question.process, _unforeseen(launch, error), [launch.name], False)
         return Answer()
@@ -210,16 +237,27 @@ class Device:
     def _knows_registers(self, question: Question) -> bool:
         return self._target.is_present or self._loads.kernels[question.numbers[0]].has_own_registers
 
-    def _exceeds_present(self, launch: Launch) -> bool:
-        present = LIMITS.get(self._target.present.arch.number) if self._target.present else None
-        total = launch.kernel.shared_bytes + launch.dynamic_shared
-        allowed = self._limits.shared_per_block if self._limits else 0
-        return present is not None and present.shared_per_block < total <= allowed
+    def _shortfall(self, question: Question, launch: Launch) -> int:
+        """The error for a launch that only the present GPU can't make, or 0."""
+        kernel, target = self._loads.kernels[question.numbers[0]], self._target
+        error, why = target.shortfall_of(launch)
+        if question.verb == "launch" and (lacking := kernel.module.lacking.get(kernel.symbol)):
+            error, why = NO_BINARY, target.lacks(kernel.name, lacking)
+        if error:
+            self._deny(question.process, why, is_launch=True)
+        return error
 
-    def _falls_short(self, question: Question, what: str) -> None:
+    def _lacks_hopper(self, question: Question, what: str) -> bool:
+        is_lacking = self._target.present is not None and self._target.present.usable_arch.major < 9
+        if is_lacking:
+            self._falls_short(question, what)
+        return is_lacking
+
+    def _falls_short(self, question: Question, what: str, *, is_launch: bool = False) -> None:
         target = self._target
         if target.stood_in_for:
-            self._deny(question.process, f"{target.present} can't {what}, as {target} may")
+            why = f"{target.present} can't {what}, as {target} may"
+            self._deny(question.process, why, is_launch=is_launch)
 
 
 def _unforeseen(launch: Launch, error: int) -> Diagnosis:

@@ -84,6 +84,8 @@ def environment(
         # A build's are as fresh as its folder. With no GPU only a compile proves anything.
         caches = build.root if build else root if target.why_absent else cubins.folder
         variables = {**cache_variables(caches / _cell_name(target)), **extra}
+        if target.arch.major < 8:  # Or NVIDIA's libraries would use it, on a GPU that has it.
+            variables["NVIDIA_TF32_OVERRIDE"] = "0"
         made = Environment(_variables(fitted, target, variables))
         folder.mkdir()
         # CuPy takes the folder above NVRTC's for the toolkit.
@@ -97,10 +99,12 @@ def environment(
         events = Events(folder, made.seen)
         made.collectors.append(events.collect)
         loads = Loads(target, cubins, made.seen, events.deny)
+        compiles = Compiles(target, cubins, made.seen, build)
+        made.collectors.append(compiles.collect)
         parties = (
             loads,
             Device(target, made.seen, loads, events.deny),
-            Compiles(target, cubins, made.seen, build),
+            compiles,
             Frameworks(target, folder, cubins, made.seen, made.take),
         )
         with serving(folder, _answerer(made, parties)):
@@ -120,9 +124,10 @@ def _folder_for(build: ProjectBuild | None) -> Iterator[Path]:
 
 
 def _cell_name(target: Target) -> str:
-    gpu = target.product.name if target.product else target.arch
+    gpu = target.product.label if target.product else target.arch
     present, toolkit = target.present, target.toolkit
-    return f"{toolkit and toolkit.version}-{gpu}-on-{present and present.arch}".lower()
+    here = present and f"{present.arch}{present.held_to}"
+    return f"{toolkit and toolkit.version}-{gpu}-on-{here}".lower().replace(":", "_")
 
 
 def _is_here(toolkit: Toolkit) -> bool:
@@ -189,6 +194,8 @@ def _link_libraries(
     if driver and target.stood_in_for:
         preloads.append(folder / "frameworks.so")
         preloads[-1].symlink_to(libraries.frameworks_library())
+        if (nvml := driver.with_name(libraries.NVML_SONAME)).exists():
+            (folder / nvml.name).symlink_to(libraries.nvml_library(nvml))
     return preloads
 
 

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import os
 import pickle
+import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 from .._binary.cubin import Cubin
 from .._binary.window import of_bytes
-from .._cuda.arch import Arch, ptx_runs_on
+from .._cuda.arch import Arch
 from .._os.atomic import replacing
 from .._verdict.observation import Observation
 from .cubin_cache import CubinCache
+from .images import pieces_of
 from .server import Answer, Question
 from .target import Target
 
+_KEEP_ITS_PTX = -1
 _CACHES = {
     "CUPY_CACHE_DIR": "cupy",
     "TRITON_CACHE_DIR": "triton",
@@ -60,18 +63,24 @@ class Frameworks:
 
     def link_for(self, question: Question) -> Answer:
         """For `native/nvjitlink.c`: the code path, the place of its option, and another for it."""
-        target = self._target
+        target, options = self._target, question.parts
         self._cubins.grows()
-        own = f"-arch={target.arch.sm}".encode()
-        if target.is_present or not target.present or own not in question.parts:
+        own = re.compile(rf"-arch=(sm_{target.arch.number}[af]?)".encode())
+        named = next(filter(None, map(own.fullmatch, options)), None)
+        if target.is_present or not (target.present and named) or b"-ptx" in options:
             return Answer()
-        if b"-ptx" in question.parts or not ptx_runs_on(target.arch, target.present.arch):
-            return Answer()
+        if not target.present.runs(Arch(named[1].decode())):
+            return Answer(_KEEP_ITS_PTX)
         present = f"-arch={target.present.arch.sm}".encode()
-        return Answer(target.arch.number, question.parts.index(own), present)
+        return Answer(target.arch.number, options.index(named[0]), present)
 
     def linked_for(self, question: Question) -> Answer:
-        self._cubins.keep_linked(Cubin(of_bytes(question.parts[0])), Arch(question.numbers[0]))
+        code_path, (cubin, ptx) = question.numbers[0], question.parts
+        linked = Cubin(of_bytes(cubin))
+        if code_path != _KEEP_ITS_PTX:
+            self._cubins.keep_linked(linked, Arch(code_path))
+        elif ptx and pieces_of(cubin)[0].kernels.keys() <= pieces_of(ptx)[0].kernels.keys():
+            self._cubins.keep_ptx(linked, ptx)
         return Answer()
 
     def take(self, question: Question) -> Answer:

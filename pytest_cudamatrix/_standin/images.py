@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,6 +11,7 @@ from .._base.diagnosis import Diagnosis
 from .._base.status import Via
 from .._binary import elf, fatbin
 from .._binary.cubin import Cubin
+from .._binary.demangle import demangle
 from .._binary.fatbin_write import entries_of, join_entries, make_entry
 from .._binary.model import Kernel
 from .._binary.ptx import ptx_image, ptx_kernels
@@ -22,9 +22,8 @@ from .._cuda.arch import Arch, ptx_runs_on, sass_runs_on
 from .._cuda.image import Image
 from .._cuda.releases import ptx_isa_of
 from .._cuda.version import Version
-from .._os import process
-from .._os.tempdirs import scratch_folder
-from .._toolkit.toolkit import find_tool
+from .._lowering.lower import Lowered
+from .assembler import Assembler
 from .cubin_cache import CubinCache
 from .target import Target
 
@@ -96,6 +95,18 @@ class Module:
     # The images of one that is refused.
     offered: Sequence[Piece] = ()
     toolkits: frozenset[Version] = field(default_factory=frozenset)
+    # The instructions that were replaced and those that could not be, by kernel. "" is for all.
+    lowered: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    lacking: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Loading:
+    """How a process loads. The last two are its CUDA_FORCE_PTX_JIT and CUDA_DISABLE_PTX_JIT."""
+
+    is_linking: bool = False
+    forces_jit: bool = False
+    forbids_jit: bool = False
 
 
 def pieces_of(data: bytes) -> list[Piece]:
@@ -108,17 +119,15 @@ def pieces_of(data: bytes) -> list[Piece]:
     return [Piece(ptx_image(data.decode("latin-1")), data.rstrip(b"\0"))]
 
 
-def module_for(
-    parts: Sequence[bytes], target: Target, cubins: CubinCache, *, linking: bool = False
-) -> Module:
+def module_for(parts: Sequence[bytes], target: Target, cubins: CubinCache, how: Loading) -> Module:
     """`parts` is an image, or the fatbin of a device link and those of its inputs."""
     pieces, *inputs = map(pieces_of, parts)
     if premade := _retargeted_before(pieces, target, cubins):
         return premade
-    own = _choice(pieces, target)
-    module = _carried(own, pieces, target, cubins, linking) if isinstance(own, Piece) else own
+    own = _choice(pieces, target, how)
+    module = _carried(own, pieces, target, cubins, how) if isinstance(own, Piece) else own
     if inputs and not module.via:
-        if relinked := _relinked(pieces, inputs, parts[1:], own, target):
+        if relinked := _relinked(pieces, inputs, own, target, cubins, how):
             return relinked
         parts = [b"", *map(_unloadable, inputs)]
     if not module.via:
@@ -138,16 +147,17 @@ def _retargeted_before(
     (piece,) = pieces
     if not sass_runs_on(piece.image.arch, target.present.arch):
         return None
-    path = target.retargeted if piece.is_entry else cubins.linked_from(piece.cubin)
-    if path and ptx_runs_on(path, target.gpu.arch):
-        return Module(arch=path, via="retargeted", running=piece, toolkits=_toolkits(piece))
-    return None
+    path, lowered = (target.retargeted, ()) if piece.is_entry else cubins.linked_from(piece.cubin)
+    if not (path and ptx_runs_on(path, target.gpu.arch)):
+        return None
+    made = Module(arch=path, via="retargeted", running=piece, toolkits=_toolkits(piece))
+    return replace(made, lowered={"": lowered})
 
 
-def _choice(pieces: Sequence[Piece], target: Target) -> Piece | Module:
+def _choice(pieces: Sequence[Piece], target: Target, how: Loading) -> Piece | Module:
     """The image that the cell's GPU loads, or its refusal."""
     is_lone = bool(pieces) and not pieces[0].is_entry
-    if os.environ.get("CUDA_FORCE_PTX_JIT") == "1" and not is_lone:
+    if how.forces_jit and not is_lone:
         pieces = [piece for piece in pieces if piece.image.kind == "ptx"]
     images = [replace(piece.image, ptx_isa=None) for piece in pieces]
     # Which machine code a Tegra takes depends on its driver, for which the present one stands.
@@ -155,17 +165,22 @@ def _choice(pieces: Sequence[Piece], target: Target) -> Piece | Module:
     verdict = images_verdict(images, gpu, lone_ptx=is_lone)
     if not verdict.loads:
         return Module(refusal=verdict.diagnosis, offered=pieces)
+    if how.forbids_jit and verdict.via == "jit":
+        summary = f"{target} would have to compile PTX, and CUDA_DISABLE_PTX_JIT forbids that"
+        fix = f"build machine code for {target.gpu.arch.sm}, or unset CUDA_DISABLE_PTX_JIT"
+        return Module(refusal=Diagnosis("no-kernel-image", summary, (), fix), offered=pieces)
     wanted = ("sass" if verdict.via == "native" else "ptx", verdict.arch)
     return next(piece for piece in pieces if (piece.image.kind, piece.image.arch) == wanted)
 
 
 def _carried(
-    own: Piece, pieces: Sequence[Piece], target: Target, cubins: CubinCache, linking: bool
+    own: Piece, pieces: Sequence[Piece], target: Target, cubins: CubinCache, how: Loading
 ) -> Module:
     """`own` itself if it runs here, or else the same code path in another form."""
     gpu = target.present
     assert gpu is not None
-    path, toolkits = own.code_path, _toolkits(own)
+    path = own.code_path
+    as_base = Module(arch=path, own=own, toolkits=_toolkits(own))
 
     def by(piece: Piece, via: Via) -> Module:
         data = join_entries([piece.data]) if piece.is_entry else piece.data
@@ -173,36 +188,49 @@ def _carried(
             data = join_entries([make_entry(piece.image, piece.data, gpu.driver)])
         as_is = piece is own and (target.is_present or not own.is_entry)
         arch = own.image.arch if piece is own else path
-        return Module(b"" if as_is else data, 0, arch, via, own, piece, toolkits=toolkits)
+        return replace(as_base, data=b"" if as_is else data, arch=arch, via=via, running=piece)
 
     def first(kind: str, runs: Callable[[Arch, Arch], bool]) -> Piece | None:
         fitting = (p for p in pieces if p.image.kind == kind and runs(p.image.arch, gpu.arch))
-        # Code for `90a` has the number of that for `90`, but is another path.
-        same = (p for p in fitting if p.image.arch.suffix == own.image.arch.suffix)
-        return next((piece for piece in same if piece.code_path == path), None)
+        return next((piece for piece in fitting if _alike(piece, own)), None)
 
-    if own.image.kind == "sass" and sass_runs_on(own.image.arch, gpu.arch, gpu.driver):
+    is_usable = target.is_present or gpu.runs(own.image.arch if own.image.arch.suffix else path)
+    if (
+        is_usable
+        and own.image.kind == "sass"
+        and sass_runs_on(own.image.arch, gpu.arch, gpu.driver)
+    ):
         return by(own, "native")
-    if not (target.is_present or (retargeted := first("sass", sass_runs_on)) is None):
+    can_take_sass = is_usable and not (target.is_present or how.forces_jit)
+    if can_take_sass and (retargeted := first("sass", sass_runs_on)):
         return by(retargeted, "retargeted")
-    ptx = first("ptx", ptx_runs_on)
-    is_lone_cubin = own.image.kind == "sass" and not ptx
-    if is_lone_cubin and not linking and (made := cubins.retargeted_of(own.cubin, gpu.arch)):
-        return by(pieces_of(made)[0], "retargeted")
-    if is_lone_cubin and (text := cubins.ptx_of(own.cubin)):
-        ptx = Piece(ptx_image(text.decode("latin-1")), text)
-    if ptx is None or not ptx_runs_on(ptx.image.arch, gpu.arch):
+    ptx = first("ptx", lambda *_: True)
+    if own.image.kind == "sass" and not ptx:
+        made = is_usable and not how.is_linking and cubins.retargeted_of(own.cubin, gpu.arch)
+        if made:
+            return by(pieces_of(made)[0], "retargeted")
+        text = cubins.ptx_of(own.cubin)
+        ptx = pieces_of(text)[0] if text else None
+    if ptx is None:
         why = f"{target} would load {own.image}, which {gpu} can't run"
         return Module(own=own, shortfall=f"{why}, and there is no PTX of the same code path")
-    if _is_known_to_driver(ptx, target):
+    if is_usable and _is_known_to_driver(ptx, target) and not how.forbids_jit:
         return by(ptx, "jit" if ptx in pieces else "retargeted")
-    cubin = _assembled(ptx, target, linking)
-    if isinstance(cubin, str):
-        why = f"its {ptx.image} is newer than the driver (CUDA {gpu.driver})"
-        return Module(own=own, shortfall=f"{why}, and {cubin}")
-    if is_lone_cubin and not linking:
-        cubins.keep_retargeted(own.cubin, cubin.data, gpu.arch)
-    return by(cubin, "retargeted")
+    if how.forces_jit and not is_usable and any(p.image.kind == "sass" for p in pieces):
+        why = "CUDA_FORCE_PTX_JIT is set, and its PTX may be there only to be lowered"
+        return Module(own=own, shortfall=why)
+    assembler = Assembler(target, cubins)
+    if ptx is own and not is_usable and (errors := assembler.errors_in(ptx.image, ptx.payload)):
+        summary, fix = f"{target} could not compile the PTX", "correct the instruction"
+        return Module(
+            refusal=Diagnosis("ptx-jit-failed", summary, (*errors[:3],), fix), offered=pieces
+        )
+    done = assembler.assembled(ptx.image, ptx.payload, for_driver=how.is_linking or how.forces_jit)
+    lowered = done.lowered
+    if why := _why_not_assembled(lowered, target, () if how.is_linking else None):
+        return Module(own=own, shortfall=why)
+    module = by(pieces_of(done.cubin or lowered.ptx.encode("latin-1"))[0], "retargeted")
+    return replace(module, lowered=lowered.replaced, lacking=lowered.lacking)
 
 
 def _is_known_to_driver(ptx: Piece, target: Target) -> bool:
@@ -210,54 +238,77 @@ def _is_known_to_driver(ptx: Piece, target: Target) -> bool:
     return bool(ptx.image.ptx_isa <= ptx_isa_of(target.present.driver))
 
 
-def _assembled(ptx: Piece, target: Target, linking: bool) -> Piece | str:
-    """A cubin for the present GPU, or why there is none."""
-    assert target.present is not None
-    ptxas = find_tool(target.toolkit, "ptxas") if target.toolkit else None
-    if ptxas is None:
-        return "there is no ptxas to assemble it"
-    arch = ptx.image.arch if ptx.image.arch.suffix else target.present.arch
-    with scratch_folder() as folder:
-        (folder / "in.ptx").write_bytes(ptx.payload.rstrip(b"\0"))
-        argv = [str(ptxas), f"-arch={arch.sm}", *["-c"] * linking, "in.ptx", "-o", "out.cubin"]
-        done = process.run(argv, timeout=1800, cwd=folder)
-        if done.returncode:
-            return f"ptxas can't assemble it: {done.output.strip().partition(chr(10))[0][:200]}"
-        return Piece(Image("sass", arch), (folder / "out.cubin").read_bytes())
+def _why_not_assembled(lowered: Lowered, target: Target, followed: Collection[str] | None) -> str:
+    """Other modules may call into one that is linked, so only `followed` may lack anything."""
+    if lowered.failure:
+        return f"the PTX that {target} would use can't be assembled here: {lowered.failure}"
+    lost = (name for name in lowered.lacking if followed is not None and name not in followed)
+    return next((target.lacks(demangle(name), lowered.lacking[name]) for name in lost), "")
 
 
 def _relinked(
     linked: Sequence[Piece],
     inputs: Sequence[Sequence[Piece]],
-    as_given: Sequence[bytes],
     own: Piece | Module,
     target: Target,
+    cubins: CubinCache,
+    how: Loading,
 ) -> Module | None:
     """A device link keeps no PTX. Given no image of it, the driver links its inputs again."""
-    parts, paths = [_unloadable(linked)], []
-    for pieces, data in zip(inputs, as_given, strict=True):
-        chosen = _choice(pieces, target)
+    gpu, parts, paths, lowered = target.present, [_unloadable(linked)], [], list[Lowered]()
+    assert gpu is not None
+    for pieces in inputs:
+        chosen = _choice(pieces, target, how)
         if not isinstance(chosen, Piece):
             return None
         ptx = next((p for p in pieces if p.image.kind == "ptx" and _alike(p, chosen)), None)
-        if ptx and not _is_known_to_driver(ptx, target):
-            return Module(
-                b"".join(map(_unloadable, [linked, *inputs])),
-                shortfall=f"its relocatable {ptx.image} is newer than the driver",
-            )
         # NVIDIA's device runtime has machine code for every GPU, and PTX for the newest alone.
-        parts.append(join_entries([ptx.data]) if ptx else data)
-        paths += [ptx.image.arch] if ptx else []
+        if _is_device_runtime(chosen):
+            parts.append(join_entries(piece.data for piece in pieces))
+            continue
+        if ptx is None or how.forbids_jit:
+            return None
+        entry = ptx.data
+        if not (gpu.runs(ptx.image.arch) and _is_known_to_driver(ptx, target)):
+            made = (
+                Assembler(target, cubins).assembled(ptx.image, ptx.payload, for_driver=True).lowered
+            )
+            # Another input may launch a kernel of this one, but only through the device runtime.
+            is_dynamic = any(
+                b"cudaCDP" in p.payload for each in inputs for p in each if p.image == ptx.image
+            )
+            if why := _why_not_assembled(made, target, () if is_dynamic else ptx.kernels):
+                return Module(b"".join(map(_unloadable, [linked, *inputs])), shortfall=why)
+            text = made.ptx.encode("latin-1")
+            entry = make_entry(ptx_image(made.ptx), text, gpu.driver)
+            lowered.append(made)
+        parts.append(join_entries([entry]))
+        paths.append(ptx.image.arch)
     if not paths:
         return None
-    known = own if isinstance(own, Piece) else None
     return Module(
-        b"".join(parts), 0, max(paths), "jit", known, relinked=True, toolkits=_toolkits(*linked[:1])
+        b"".join(parts),
+        arch=max(paths),
+        via="retargeted" if lowered else "jit",
+        own=own if isinstance(own, Piece) else None,
+        relinked=True,
+        toolkits=_toolkits(*linked[:1]),
+        lowered={"": all_of(each.replaced for each in lowered)},
+        lacking={name: lost for each in lowered for name, lost in each.lacking.items()},
     )
 
 
+def _is_device_runtime(piece: Piece) -> bool:
+    return any("cuda_device_runtime_cu" in name for name in piece.kernels)
+
+
+def all_of(tables: Iterable[Mapping[str, Iterable[str]]]) -> tuple[str, ...]:
+    return tuple(sorted({name for table in tables for names in table.values() for name in names}))
+
+
 def _alike(one: Piece, other: Piece) -> bool:
-    return one.code_path == other.code_path
+    """Code for `90a` has the number of that for `90`, but is another path."""
+    return (one.code_path, one.image.arch.suffix) == (other.code_path, other.image.arch.suffix)
 
 
 def _unloadable(pieces: Sequence[Piece]) -> bytes:

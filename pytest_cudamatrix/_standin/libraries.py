@@ -23,7 +23,7 @@ _DRIVER: tuple[str, ...] = (
     "tests.c",
 )
 
-DRIVER_SONAME = "libcuda.so.1"
+DRIVER_SONAME, NVML_SONAME = "libcuda.so.1", "libnvidia-ml.so.1"
 # CUDA_ERROR_STUB_LIBRARY
 _STUB = 34
 
@@ -36,6 +36,10 @@ def driver_library(real: Path | None) -> Path:
 def nvrtc_library(real: Path, soname: str) -> Path:
     """NVRTC's symbols have its soname for their version."""
     return _wrapping(real, "nvrtc", ["nvrtc.c"], [f"-Wl,-soname,{soname}", "-Wl,--default-symver"])
+
+
+def nvml_library(real: Path) -> Path:
+    return _wrapping(real, "nvml", ["driver.h", "nvml.c"], [f"-Wl,-soname,{NVML_SONAME}"])
 
 
 def _wrapping(real: Path | None, name: str, files: Sequence[str], flags: list[str]) -> Path:

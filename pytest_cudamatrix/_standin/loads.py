@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
 import mmap
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 from .._base.diagnosis import Diagnosis
 from .._base.errors import InputError
@@ -19,7 +22,7 @@ from .._binary.window import Unreadable, of_bytes
 from .._cuda.occupancy import Footprint
 from .._verdict.observation import Observation, Refusal, Run
 from .cubin_cache import CubinCache
-from .images import NO_BINARY, Module, module_for
+from .images import NO_BINARY, Loading, Module, all_of, module_for
 from .server import Answer, Question
 from .target import Target
 
@@ -44,12 +47,32 @@ _TORCH_SYMBOLS = (
 _SHIP_THEIR_KERNELS = re.compile(r".*/(?:cupy|cupyx|cupy_backends|torch/lib)/.*")
 _PREBUILT_KERNELS, _PREBUILT_CALLER = 1, 2
 _UNKNOWN_TORCH = "this PyTorch asks for the GPU's properties in a way that is unknown to it"
-Deny = Callable[[int, str], None]
+_FIRST_WITH_FP8 = 89
+_PREBUILT_AS_THEY_ARE = (
+    "prebuilt kernels, such as PyTorch's, were not stood in for: {} may refuse some that ran here, "
+    "such as an fp8 matmul or flash attention"
+)
+_FORCES_JIT, _FORBIDS_JIT = 1, 2
+# A program with both of these holds cuBLAS itself.
+_OF_CUBLAS = (b"CUBLASLT_HEURISTICS_CACHE_CAPACITY", b"CUBLASLT_LOG_MASK")
+
+
+class Deny(Protocol):
+    def __call__(self, process: int, reason: str, *, is_launch: bool = False) -> None: ...
 
 
 def has_torch_symbols(library: Path) -> bool:
-    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        return all(data.find(symbol) >= 0 for symbol in _TORCH_SYMBOLS)
+    return _holds(library, _TORCH_SYMBOLS)
+
+
+def _holds(path: Path, texts: Iterable[bytes]) -> bool:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return all(data.find(text) >= 0 for text in texts)
+
+
+@functools.lru_cache(maxsize=256)
+def _holds_cublas(path: Path, changed: int) -> bool:
+    return _holds(path, _OF_CUBLAS)
 
 
 @dataclass
@@ -61,10 +84,15 @@ class LoadedKernel:
     has_own_registers: bool
     # As the driver tells it.
     code_path: int = 0
+    static_shared_here: int = 0
 
     @property
     def name(self) -> str:
         return demangle(self.symbol)
+
+    @property
+    def lowered(self) -> tuple[str, ...]:
+        return self.module.lowered.get(self.symbol) or self.module.lowered.get("", ())
 
 
 class Loads:
@@ -83,11 +111,20 @@ class Loads:
             self._seen.escapes += [_UNKNOWN_TORCH] * (not has_torch_symbols(Path(path)))
         if _NVIDIAS_LIBRARY.fullmatch(os.path.basename(path)):
             return Answer(_PREBUILT_KERNELS | _PREBUILT_CALLER)
-        return Answer(_PREBUILT_KERNELS if _SHIP_THEIR_KERNELS.fullmatch(path) else 0)
+        if _SHIP_THEIR_KERNELS.fullmatch(path):
+            return Answer(_PREBUILT_KERNELS)
+        file = Path(path or f"/proc/{question.process}/exe")
+        with contextlib.suppress(OSError):
+            if self._target.stood_in_for and _holds_cublas(file.resolve(), file.stat().st_mtime_ns):
+                why = "holds cuBLAS, which would pick its kernels for the cell's GPU"
+                self._deny(question.process, f"{file.resolve().name} {why}; link it dynamically")
+        return Answer()
 
     def load(self, question: Question, *, linking: bool = False) -> Answer:
+        jit = question.numbers[1]
+        how = Loading(linking, bool(jit & _FORCES_JIT), bool(jit & _FORBIDS_JIT))
         try:
-            module = module_for(question.parts, self._target, self._cubins, linking=linking)
+            module = module_for(question.parts, self._target, self._cubins, how)
         except (Unreadable, InputError):
             return Answer()  # The driver will judge it; if it runs, that is an escape.
         number = next(self._numbers)
@@ -108,6 +145,9 @@ class Loads:
         answer = self.load(question, linking=True)
         inputs = [(m.arch, n) for n in (so_far, answer.value) if (m := self._modules.get(n))]
         newest = max(((arch, n) for arch, n in inputs if arch), default=(None, 0))[1]
+        if newest:
+            lowered = all_of(self._modules[number].lowered for _, number in inputs)
+            self._modules[newest] = replace(self._modules[newest], lowered={"": lowered})
         return answer._replace(value=newest)
 
     def link_file(self, question: Question) -> Answer:
@@ -116,7 +156,8 @@ class Loads:
     def linked(self, question: Question) -> Answer:
         module = self._modules.get(question.numbers[0])
         if module and module.arch and not self._target.is_present:
-            self._cubins.keep_linked(Cubin(of_bytes(question.parts[0])), module.arch)
+            cubin = Cubin(of_bytes(question.parts[0]))
+            self._cubins.keep_linked(cubin, module.arch, all_of([module.lowered]))
         return Answer()
 
     def unloaded(self, question: Question) -> Answer:
@@ -150,13 +191,15 @@ class Loads:
             kernel.footprint = replace(kernel.footprint, registers=registers)
         if not (own and own.image.kind == "sass"):
             kernel.footprint = replace(kernel.footprint, shared_bytes=shared)
-        kernel.code_path = code_path
+        kernel.code_path, kernel.static_shared_here = code_path, shared
         return Answer()
 
     def launched(self, question: Question) -> Answer:
         number, seen, toolkit = question.numbers[0], self._seen, self._target.toolkit
         if number == PREBUILT:
             seen.ignored.append("only kernels of prebuilt libraries were launched")
+            if self._target.arch.number < _FIRST_WITH_FP8 and not self._target.is_present:
+                seen.notes.append(_PREBUILT_AS_THEY_ARE.format(self._target))
             return Answer()
         kernel = self.kernels.get(number)
         if kernel is None or kernel.module.arch is None or kernel.module.via is None:
@@ -172,7 +215,15 @@ class Loads:
         else:
             assert self._target.present is not None
             gpu, role = self._target.present, self._target.stood_in_for
-            seen.runs.append(Run(module.arch, module.via, gpu, stood_in_for=role))
+            seen.runs.append(
+                Run(
+                    module.arch,
+                    self._target.proof_of(module.via),
+                    gpu,
+                    stood_in_for=role,
+                    lowered=kernel.lowered,
+                )
+            )
             seen.kernels.append(kernel.name)
         for refusal in seen.refusals:
             if refusal.process == question.process and kernel.name in refusal.kernels:
@@ -201,7 +252,7 @@ class Loads:
             kernels = (demangle(symbol) for piece in pieces[:1] for symbol in piece.kernels)
             self.refuse(process, module.refusal, kernels, bool(pieces))
         elif module.shortfall:
-            self._deny(process, module.shortfall)
+            self._deny(process, module.shortfall, is_launch=True)
         elif error == NO_BINARY and not target.is_present:
             self._deny(process, f"{target.present} can't load the code that {target} would")
         elif error in _NOT_LOADED:

@@ -11,7 +11,7 @@ from .._base.errors import InputError
 from .._binary.verdict import images_verdict
 from .._cmdline.archs import ARCH_OPTIONS, asked_archs, asked_images
 from .._cmdline.parse import Option, expand_option_files, split_options
-from .._cuda.arch import Arch, ptx_runs_on, sass_runs_on
+from .._cuda.arch import Arch, sass_runs_on
 from .._cuda.arch_syntax import resolve_keyword
 from .._cuda.image import Image
 from .target import Target
@@ -37,8 +37,8 @@ _NOT_ABOUT_THE_SOURCE = {
 @dataclass(frozen=True)
 class Fitted:
     arguments: tuple[str, ...]
-    # One more image, which runs the cell's code path on the present GPU.
-    retargeted: tuple[Arch, Arch] | None = None
+    # The cell's code path, and one more image of it: for the present GPU, or PTX to be lowered.
+    retargeted: tuple[Arch, Image] | None = None
     output: Path | None = None
     # For a lone cubin that can't run here: a line to be given an output. That is its PTX, or
     # for a device link the same link for the present GPU.
@@ -153,7 +153,8 @@ def _for_cell(
     kept = [i for virtual, i in images if virtual == path and (i == own or i.kind == "ptx")]
     line = _tokens(option for option in written if option.name not in ARCH_OPTIONS)
     line += [gencode(path, image) for image in dict.fromkeys(kept)]
-    return Fitted(tuple(line), _retargeted(own, path, target), output)
+    added = _retargeted(own, path, target)
+    return Fitted(tuple(line), (path, added) if added and added not in kept else None, output)
 
 
 def _again(options: Sequence[Option], target: Target) -> tuple[str, ...]:
@@ -163,19 +164,23 @@ def _again(options: Sequence[Option], target: Target) -> tuple[str, ...]:
     if not any(option.name == "-dlink" for option in rest):
         return (*_tokens(option for option in rest if option.name != "-cubin"), "-ptx")
     for path, image in _images(options, target):
-        if image.kind == "sass" and (retargeted := _retargeted(image, path, target)):
+        added = _retargeted(image, path, target) if image.kind == "sass" else None
+        if added and added.kind == "sass":
             line = _tokens(option for option in rest if option.name not in ARCH_OPTIONS)
-            return (*line, gencode(path, retargeted[1].sm))
+            return (*line, gencode(path, added))
     return ()
 
 
-def _retargeted(own: Image, path: Arch, target: Target) -> tuple[Arch, Arch] | None:
+def _retargeted(own: Image, path: Arch, target: Target) -> Image | None:
     present, toolkit = target.present, target.toolkit
     if target.why_absent or target.is_present or present is None or toolkit is None:
         return None
+    if not present.runs(path):
+        return Image("ptx", path)
     runs_as_it_is = own.kind == "sass" and sass_runs_on(own.arch, present.arch)
-    can = ptx_runs_on(path, present.arch) and present.arch in toolkit.archs
-    return (path, present.arch) if can and not runs_as_it_is else None
+    return (
+        Image("sass", present.arch) if present.arch in toolkit.archs and not runs_as_it_is else None
+    )
 
 
 def _images(options: Sequence[Option], target: Target) -> list[tuple[Arch, Image]]:

@@ -54,9 +54,9 @@ class Events:
         self._folder, self._seen = folder, seen
         self._read_up_to, self._guard = 0, threading.Lock()
 
-    def deny(self, process: int, reason: str) -> None:
+    def deny(self, process: int, reason: str, *, is_launch: bool = False) -> None:
         """From now on the library follows what becomes of this process."""
-        self._seen.denials.append(Denial(process, reason))
+        self._seen.denials.append(Denial(process, reason, is_launch))
         (self._folder / "denied").mkdir(exist_ok=True)
         (self._folder / "denied" / str(process)).touch()
 

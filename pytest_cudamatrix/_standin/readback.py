@@ -37,16 +37,15 @@ class ReadBack:
     def described(self, seen: Compile, usage: str) -> Compile:
         """With its images, resources and warnings. Raises InputError or Unreadable."""
         output, line = Path(seen.output), self.line
-        retargeted, binary = (
-            line.retargeted and Image("sass", line.retargeted[1]),
-            read_binary(output),
-        )
+        binary, added = read_binary(output), line.retargeted and line.retargeted[1]
+
+        def is_own(image: Image) -> bool:
+            return not added or (image.kind, image.arch) != (added.kind, added.arch)
+
         if not (seen.sources or (line.links_device_code and binary.with_code)):
             return seen
-        images = tuple(image for image in binary.images if image != retargeted)
-        kernels = {
-            image: found for image, found in read_kernels(output).items() if image != retargeted
-        }
+        images = tuple(filter(is_own, binary.images))
+        kernels = {image: found for image, found in read_kernels(output).items() if is_own(image)}
         for done, assembled in self._assembled(output, images):
             if done.returncode:
                 return replace(seen, failed=True, log=self.located(done.output))

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from .._base.status import Via
 from .._cuda.arch import Arch, same_gpu
 from .._cuda.arch_list import ArchList
 from .._cuda.gpu import Gpu
 from .._cuda.limits import Limits, limits_of
 from .._cuda.products import Product
+from .._cuda.refusals import Launch, refusal_of
 from .._cuda.releases import RELEASES
 from .._cuda.resources import Resources
 from .._toolkit.toolkit import Toolkit
@@ -63,8 +66,9 @@ class Target:
 
     @property
     def is_present(self) -> bool:
-        """Whether the present GPU is of the cell's architecture."""
-        return self.present is not None and same_gpu(self.arch, self.present.arch)
+        """Whether the present GPU is of the cell's architecture, and may be used as such."""
+        gpu = self.present
+        return gpu is not None and same_gpu(self.arch, gpu.arch) and gpu.usable_arch == gpu.arch
 
     @property
     def stood_in_for(self) -> Arch | None:
@@ -75,6 +79,26 @@ class Target:
         """Why nothing here can stand in for it, if that is so."""
         if self.present is None:
             return self.unfit or "there is no GPU"
-        if self.arch.number > self.present.arch.number and not self.is_present:
-            return f"{self.present} can't stand in for {self}, which is newer"
         return "" if self.limits or self.is_present else f"the limits of {self} are not known"
+
+    def proof_of(self, via: Via) -> Via:
+        """An older GPU proves no more of the cell than that, whichever image it has loaded."""
+        return via if self.present is None or self.present.runs(self.arch.base) else "retargeted"
+
+    def shortfall_of(self, launch: Launch) -> tuple[int, str]:
+        """The present GPU's error for a launch that the cell's takes, and its reason; or 0."""
+        limits = self.present and self.present.usable_limits
+        # Its own driver knows the registers that the kernel has there, and what it has opted in to.
+        kernel = replace(launch.kernel, registers=0, max_dynamic_shared=None)
+        refusal = limits and refusal_of(replace(launch, kernel=kernel), limits)
+        if not (refusal and refusal.error):
+            return 0, ""
+        return (
+            refusal.error,
+            f"{self.present} can't stand in for {self}: {refusal.diagnosis.summary}",
+        )
+
+    def lacks(self, kernel: str, instructions: Sequence[str]) -> str:
+        """Why a kernel can't run here."""
+        named = ", ".join(instructions[:3]) + ", ..." * (len(instructions) > 3)
+        return f"{kernel} uses {named}, which can't be lowered for {self.present}"

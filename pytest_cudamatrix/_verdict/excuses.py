@@ -46,6 +46,8 @@ def excuse_for(seen: Observation, ending: Ending, why_absent: str) -> str:
         texts = (text for text in ending.exceptions if seen.denials or _OF_A_FRAMEWORK.match(text))
         lacked = any(map(_tells_of_no_gpu, texts))
         return f"the test reached for a GPU, and {why_absent}" if lacked else ""
+    if lost := next((each.reason for each in seen.denials if each.is_launch), ""):
+        return lost
     is_the_drivers = any(map(_DRIVER_ERROR.search, ending.exceptions))
     return seen.denials[0].reason if seen.denials and is_the_drivers else ""
 
@@ -64,6 +66,7 @@ class _ProcessTree:
     def __init__(self, seen: Observation, ending: Ending, why_absent: str) -> None:
         self._output, self._why_absent = ending.output, why_absent
         self._denied = {each.process: each.reason for each in reversed(seen.denials)}
+        self._lost_a_launch = {each.process for each in seen.denials if each.is_launch}
         self._exits = defaultdict[int, list[Exit]](list)
         self._errors = defaultdict[int, list[MakeError]](list)
         for each in seen.exits:
@@ -74,6 +77,9 @@ class _ProcessTree:
 
     def excuse(self, process: int, status: int) -> str:
         """That of a process that failed with this status."""
+        # Of many tests in one process, others may have failed for reasons of their own.
+        if process in self._lost_a_launch and "= FAILURES =" not in self._output:
+            return self._denied[process]
         if process in self._denied and self._python_blames_the_gpu():
             return self._denied[process]
         if self._why_absent and status == _LOADER_FAILED and _NO_DRIVER.search(self._output):

@@ -39,7 +39,8 @@ class Run:
     """One launch: which architecture's code ran, how and where.
 
     `output` is what the kernel printed, and `jit_log` what the driver said of a PTX file.
-    `stood_in_for` is the architecture that `gpu` stood in for, if it did.
+    `stood_in_for` is the architecture that `gpu` stood in for, if it did, and `lowered` names the
+    instructions that were replaced for that.
     """
 
     arch: Arch
@@ -48,6 +49,7 @@ class Run:
     output: str = ""
     jit_log: str = ""
     stood_in_for: Arch | None = None
+    lowered: tuple[str, ...] = ()
 
 
 @dataclass
@@ -69,6 +71,8 @@ class Denial:
 
     process: int
     reason: str
+    # A kernel did not run, so whatever went wrong afterwards may have come from that.
+    is_launch: bool = False
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,11 @@ def test_the_reference_suite_proves_what_the_gpu_can(suite, gpu, below, above, w
     outcome = suite.passes(
         "--cuda-reference", "--cuda-require-gpu", workers, archs=f"{below},{gpu.arch},{above}"
     )
-    expected = {(below,): "jit", (gpu.arch,): "native", (above,): "built"}
+    expected = {(below,): "jit", (gpu.arch,): "native", (above,): "retargeted"}
     expected[below, gpu.arch, above] = "jit"
     for cell in outcome.report["cells"]:
         assert cell["status"] == expected[tuple(cell["archs"])], cell
-        assert [run["arch"] for run in cell["ran"]] == cell["archs"][:1] * (
-            cell["status"] != "built"
-        )
+        assert [run["arch"] for run in cell["ran"]] == cell["archs"][:1]
     assert {cell["compiler"] for cell in outcome.report["cells"]} == {"nvcc", "nvrtc"}
 
 
@@ -95,7 +93,7 @@ def test_the_weakest_run_counts_and_load_is_no_run(suite, gpu):
 
 def test_require_gpu_fails_a_run_in_which_nothing_ran(suite, above):
     suite.tests(SAXPY_TEST)
-    outcome = suite.run("--cuda-require-gpu", archs=above)
+    outcome = suite.run("--cuda-require-gpu", "--cuda-stand-in=off", archs=above)
     assert outcome.ret == 1
     assert outcome.report["problems"] == ["--cuda-require-gpu: no cell ran on a GPU"]
 

@@ -22,6 +22,7 @@ def fake_files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fake")
     flags = ["-shared", "-Wl,-soname,libcuda.so.1", "-Wl,-Bsymbolic"]
     compile_c(HERE / "fake_driver.c", folder / "libcuda.so.fake", *flags)
+    compile_c(HERE / "fake_driver.c", folder / "libnvidia-ml.so.1", "-shared", "-Wl,-Bsymbolic")
     (folder / "libcuda.so.1").symlink_to("libcuda.so.fake")
     return folder / "libcuda.so.1", compile_c(HERE / "fake_runtime.c", folder / "runtime.o", "-c")
 
@@ -110,9 +111,11 @@ def run_as(fake_gpu, run_command, images):
     """Runs a client's script on the fake as a GPU. It finds the keywords' values by their names,
     and as IMAGE a fatbin for sm_75 with its PTX."""
 
-    def run(gpu, script, *, toolkit=None, **values):
+    def run(gpu, script, *, toolkit=None, options=(), **values):
         values = {"IMAGE": images.fatbin("sm_75 compute_75"), **values}
         head = "".join(f"{name} = {value!r}\n" for name, value in values.items())
-        return run_command(gpu, *client(head + textwrap.dedent(script)), toolkit=toolkit)
+        return run_command(
+            gpu, *client(head + textwrap.dedent(script)), toolkit=toolkit, options=options
+        )
 
     return run

@@ -4,6 +4,8 @@
  *   FAKE_GPU_LOG        a file that gets a line for each launch, such as "tile ptx 75"
  *   FAKE_GPU_REGISTERS  what every kernel takes (32)
  *   FAKE_GPU_FREE_MIB   the memory that is free (all)
+ *   FAKE_GPU_GREEN_SMS  the SMs of the current context (all)
+ *   FAKE_GPU_DISABLED   1 disables every node of every graph
  *   FAKE_GPU_LINKED     a cubin that is the result of every link
  */
 #define _GNU_SOURCE
@@ -59,7 +61,29 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
 int cuGetExportTable(void **table, const void *id) { return *table = NULL, INVALID; }
 NOTHING(cuCtxSynchronize)
 NOTHING(cuCtxSetCurrent)
-int cuDevicePrimaryCtxRetain(void **context, int device) { return *context = (void *)1, 0; }
+static void *const PRIMARY = (void *)1, *current = (void *)1;
+static int retained = 1;
+int cuDevicePrimaryCtxRetain(void **context, int device) { return retained++, *context = PRIMARY, 0; }
+int cuDevicePrimaryCtxRelease_v2(int device) { return retained--, 0; }
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *is_active) {
+    return *is_active = retained > 0, 0;
+}
+int cuCtxCreate_v2(void **context) { return *context = current = malloc(1), 0; }
+int cuCtxDestroy_v2(void *context) { return current = PRIMARY, 0; }
+int cuCtxGetCurrent(void **context) { return *context = current, 0; }
+int cuCtxGetDevResource(void *context, unsigned *resource) {
+    return resource[24] = (unsigned)setting("FAKE_GPU_GREEN_SMS", SMS), 0;
+}
+NOTHING(cuTensorMapEncodeTiled)
+NOTHING(cuMemMap)
+NOTHING(cuMemUnmap)
+int nvmlDeviceGetCudaComputeCapability(void *device, int *major, int *minor) {
+    return cuDeviceComputeCapability(major, minor, 0);
+}
+int nvmlDeviceGetName(void *device, char *name, int size) { return cuDeviceGetName(name, size, 0); }
+int nvmlDeviceGetMemoryInfo(void *device, uint64_t *memory) {
+    return memory[0] = memory[1] = (uint64_t)TOTAL_MIB << 20, memory[2] = 0, 0;
+}
 
 /* A version of 99000 stands for a later driver, with forms that are unknown today. */
 int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *how) {
@@ -438,6 +462,10 @@ int cuGraphAddKernelNode(struct node **node, struct graph *graph, void *after, s
 int cuGraphAddNode_v2(struct node **node, struct graph *graph, void *after, void *edges,
                       size_t count, const struct any_params *params) {
     return cuGraphAddKernelNode_v2(node, graph, after, count, &params->kernel);
+}
+ALIAS(cuGraphAddNode_v2, cuGraphAddNode_v3)
+int cuGraphNodeGetEnabled(void *exec, void *node, unsigned *is_enabled) {
+    return *is_enabled = !setting("FAKE_GPU_DISABLED", 0), 0;
 }
 int cuGraphAddChildGraphNode(struct node **node, struct graph *graph, void *after, size_t count,
                              struct graph *child) {

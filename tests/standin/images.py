@@ -34,7 +34,8 @@ class Images:
 
     def ptx(self, arch):
         path = self._folder / f"{arch}.ptx"
-        path.write_text(f".version {self._isa}\n.target sm_{arch}\n.address_size 64\n{_KERNELS}")
+        head = f"// fatbinary drops the first line.\n.version {self._isa}\n.target sm_{arch}\n"
+        path.write_text(f"{head}.address_size 64\n{_KERNELS}")
         return str(path)
 
     def cubin(self, arch, code_path=None):

@@ -195,7 +195,7 @@ def test_call(calls):
     assert verdicts(outcome) == {
         "test_plain[nvcc-t4]": "unverified",
         "test_launches[nvcc-t4]": "jit",
-        "test_launches[nvcc-b200]": "built",
+        "test_launches[nvcc-b200]": "retargeted",
         "test_refused[nvcc-t4]": "feature-needs-arch",
         "test_fails[nvcc-t4]": "program-failed",
         "test_unchecked[nvcc-t4]": "unverified",

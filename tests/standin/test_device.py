@@ -114,6 +114,95 @@ def test_every_allocation_counts_against_a_named_gpus_memory(run_as):
     assert ended.ret == 0 and "the program got over this" in ended.notes[0]
 
 
+def test_only_what_the_driver_frees_counts_as_free(run_as):
+    script = """
+        def used(): return (14930 << 20) - attempt("cuMemGetInfo_v2", outputs=2)[1] >> 30
+        held = get("cuMemCreate", GIB, struct.pack("8i", 1, 0, 1, *[0] * 5), 0)
+        for address in 8 * GIB, 9 * GIB:
+            call("cuMemMap", address, GIB, 0, held, 0)
+        say(call("cuMemRelease", held) or used(), call("cuMemUnmap", 8 * GIB, 2 * GIB) or used())
+        get("cuMemAlloc_v2", GIB), get("cuMemAllocAsync", 4 * GIB, 0)
+        second = get("cuCtxCreate_v2", 0, 0)
+        get("cuMemAlloc_v2", 2 * GIB)
+        say(used(), call("cuCtxDestroy_v2", second) or used())
+        get("cuDevicePrimaryCtxRetain", 0)
+        say([call("cuDevicePrimaryCtxRelease_v2", 0) or used() for _ in range(2)])
+    """
+    assert run_as("T4", script).said == [[1, 0], [7, 5], [5, 4]]
+
+
+def test_what_else_is_told_of_the_card(run_as):
+    script = """
+        nvml, name = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.create_string_buffer(96)
+        major, minor, memory = ctypes.c_int(), ctypes.c_int(), (ctypes.c_uint64 * 3)()
+        nvml.nvmlDeviceGetName(None, name, 96), nvml.nvmlDeviceGetMemoryInfo(None, memory)
+        nvml.nvmlDeviceGetCudaComputeCapability(None, ctypes.byref(major), ctypes.byref(minor))
+        say(name.value.decode(), major.value, minor.value, memory[0] >> 20)
+        l2, is_integrated = (get("cuDeviceGetAttribute", number, 0) for number in (38, 18))
+        say(l2 >> 20, is_integrated, os.environ.get("NVIDIA_TF32_OVERRIDE"))
+    """
+    assert run_as("T4", script).said == [["Tesla T4", 7, 5, 14930], [4, 0, "0"]]
+    assert run_as("Orin8GB", script).said == [["Orin", 8, 7, 7623], [2, 1, None]]
+    assert run_as("86:8GB", script).said[0][1:] == [8, 6, 8192]
+
+
+def test_what_older_gpus_lack_is_refused(run_as, images):
+    tensor_map = "say(call('cuTensorMapEncodeTiled', *[0] * 12))"
+    refused = run_as("A100", tensor_map)
+    assert (refused.said, refused.verdict) == ([801], "feature-needs-arch")
+    assert run_as("RTX5090", tensor_map).said == [0]
+    short = run_as("RTX5090", tensor_map, options=["--runner-gpu=L4"])
+    assert (short.said, short.verdict) == ([801], "built")
+    maxwell = run_as("52", "say(cooperative(kernel(IMAGE)))", IMAGE=images.ptx(52))
+    assert (maxwell.said, maxwell.verdict) == ([801], "feature-needs-arch")
+
+
+def test_a_green_context_has_its_own_sms(run_as, monkeypatch):
+    script = "say([cooperative(kernel(IMAGE), grid=n, block=1024) for n in (8, 9)])"
+    assert run_as("T4", script).said == [[0, 0]]
+    monkeypatch.setenv("FAKE_GPU_GREEN_SMS", "8")
+    assert run_as("T4", script).said == [[0, 720]]
+
+
+def test_a_disabled_node_is_no_launch(run_as, monkeypatch):
+    monkeypatch.setenv("FAKE_GPU_DISABLED", "1")
+    script = "ready = instantiate(graph_of(kernel(IMAGE))[0]); call('cuGraphLaunch', ready, 0)"
+    assert run_as("T4", script).ran == []
+    enabled = "; os.environ['FAKE_GPU_DISABLED'] = '0'; call('cuGraphLaunch', ready, 0)"
+    assert run_as("T4", script + enabled).verdict == "jit"
+
+
+@pytest.mark.parametrize(
+    ("variable", "image", "verdict"),
+    [
+        ("CUDA_FORCE_PTX_JIT", "sm_75", "no-kernel-image"),
+        ("CUDA_DISABLE_PTX_JIT", "compute_75", "no-kernel-image"),
+        ("CUDA_DISABLE_PTX_JIT", "sm_75 compute_75", "retargeted"),
+    ],
+)
+def test_the_jit_variables_are_the_programs_own(run_as, images, variable, image, verdict):
+    script = f"os.environ[{variable!r}] = '1'; plain(kernel(IMAGE))"
+    ended = run_as("T4", script, IMAGE=images.fatbin(image))
+    assert ended.verdict == verdict, ended.stderr
+
+
+def test_a_program_that_holds_cublas_proves_nothing(run_as, tmp_path):
+    source = tmp_path / "static.c"
+    source.write_text("""
+        const char *names[] = {"CUBLASLT_LOG_MASK", "CUBLASLT_HEURISTICS_CACHE_CAPACITY"};
+        int cuDeviceGetAttribute(int *, int, int);
+        int major(void) { int value; return cuDeviceGetAttribute(&value, 75, 0) ?: value; }
+    """)
+    library = compile_c(source, tmp_path / "libmine.so", "-shared")
+    script = f"""
+        ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)
+        ctypes.CDLL({str(library)!r}).major(), plain(kernel(IMAGE))
+    """
+    ended = run_as("T4", script)
+    assert (ended.verdict, ended.ran) == ("built", []) and "libmine.so holds cuBLAS" in ended.reason
+    assert run_as("90", script).verdict == "jit"
+
+
 def test_who_ran_out_of_memory(run_as, monkeypatch):
     script = "get('cuMemAlloc_v2', 20 * GIB); plain(kernel(IMAGE))"
     too_much = run_as("T4", script)
@@ -126,12 +215,11 @@ def test_who_ran_out_of_memory(run_as, monkeypatch):
     assert f"can't allocate {20 << 30} more bytes" in short.reason
 
 
-@pytest.mark.parametrize(("gpu", "why"), [("B200", "which is newer"), ("76", "are not known")])
-def test_a_gpu_that_cannot_be_stood_in_for_is_absent(run_as, fake_gpu, gpu, why):
-    ended = run_as(gpu, "plain(kernel(IMAGE))")
+def test_a_gpu_that_cannot_be_stood_in_for_is_absent(run_as, fake_gpu):
+    ended = run_as("76", "plain(kernel(IMAGE))")
     assert "cuInit returned 100" in ended.stderr
     assert (ended.verdict, ended.ran, fake_gpu.take_launches()) == ("built", [], [])
-    assert why in ended.reason
+    assert "are not known" in ended.reason
 
 
 LIBRARY = """

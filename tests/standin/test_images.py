@@ -99,7 +99,7 @@ def test_ptx_that_is_newer_than_the_driver_is_assembled(
     assert (ended.verdict, ended.paths) == ("retargeted", ["75"])
     assert fake_gpu.take_launches() == ["tile sass 90"]
     short = run_as("T4", LAUNCH, IMAGE=image, toolkit=fake_toolkit)
-    assert short.verdict == "built" and "ptxas can't assemble it" in short.reason
+    assert short.verdict == "built" and "can't be assembled here" in short.reason
 
 
 def test_another_toolkits_kernels_prove_nothing_of_the_named_one(run_as, images, by_version):

@@ -158,7 +158,7 @@ def test_ptx_that_is_too_new_for_the_driver_is_assembled_once(
         ran = run_command("T4", *client(f"plain(kernel('k.cubin', {new_name!r}))"), toolkit=toolkit)
         assert (ran.verdict, ran.paths) == ("retargeted", ["75"])
         assert fake_gpu.take_launches() == [f"{new_name} sass 90"]
-        monkeypatch.setattr("pytest_cudamatrix._standin.images._assembled", None)
+        monkeypatch.setattr("pytest_cudamatrix._standin.assembler.Assembler._assemble", None)
 
 
 def test_compiling_with_nvrtc_excuses_no_failure(fake_gpu, run_command, toolkits, monkeypatch):

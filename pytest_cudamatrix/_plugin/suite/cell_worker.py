@@ -164,5 +164,7 @@ class CellPlugin:
             return tuple(repeat_line(["pytest", plain], self._target, self._sanitizer))
         gpu = self._spec.product.name if self._spec.product else self._spec.archs
         cell = [f"--cuda-toolkits={self._toolkit.version}", f"--cuda-archs={gpu}"]
+        held_to = self._target.present and self._target.present.held_to
+        cell += [f"--cuda-runner-gpu={held_to}"] if held_to else []
         cell += [f"--cuda-sanitize={self._sanitizer.tool}"] if self._sanitizer else []
         return ("pytest", "--cuda-suite", f"--cuda-package={self._package}", *cell, test)

@@ -9,15 +9,7 @@
 
 static struct gpu gpu;
 
-static void greet(void) {
-    struct answer answer = ask(Q("hello", 0), NULL, 0);
-    if (answer.size == sizeof gpu.said) {
-        gpu.mode = (enum mode)answer.value;
-        gpu.memory = answer.detail;
-        memcpy(&gpu.said, answer.data, answer.size);
-    }
-    free(answer.data);
-}
+static void greet(void) { learn_of(&gpu); }
 
 static void meet(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -61,8 +53,7 @@ static const char *file_of(const void *address) {
 }
 
 int origin_of(const void *address) {
-    const char *file = file_of(address);
-    return *file ? (int)ask_once_about(Q("origin", 0), file) : 0;
+    return (int)ask_once_about(Q("origin", 0), file_of(address));
 }
 
 int is_served(const void *caller) {
@@ -157,10 +148,40 @@ EXPORT int cuDeviceGetName(char *name, int size, int device) {
     return error;
 }
 
+/* It has room for any version's CUdevResource. */
+struct resource {
+    char head[96];
+    unsigned sm_count, rest[255];
+};
+enum { OF_SMS = 1 };
+int cuCtxGetDevResource(handle context, struct resource *resource, int type);
+
+/* A green context has only some of the device's. */
 int sm_count(void) {
     int device = 0, count = 0;
+    handle context = NULL;
+    struct resource own = {0};
     REAL(cuCtxGetDevice)(&device);
     REAL(cuDeviceGetAttribute)(&count, SM_COUNT, device);
+    if (!REAL(cuCtxGetCurrent)(&context)) REAL(cuCtxGetDevResource)(context, &own, OF_SMS);
+    int is_green = own.sm_count && (int)own.sm_count < count;
     restate(&count, SM_COUNT);
-    return count;
+    return is_green && (int)own.sm_count < count ? (int)own.sm_count : count;
 }
+
+/* All their arguments are integers or pointers. */
+#define TENSOR_MAP(name, parameters, ...)                                          \
+    EXPORT int name parameters {                                                   \
+        int error = SERVED ? (int)ask_once(Q("tensor_maps", 0)) : 0;               \
+        if (error) cudamatrix_tell_again();                                        \
+        return error ?: REAL(name)(__VA_ARGS__);                                   \
+    }
+#define TWELVE \
+    handle a, handle b, handle c, handle d, handle e, handle f, handle g, handle h, handle i, \
+        handle j, handle k, handle l
+#define PASSED a, b, c, d, e, f, g, h, i, j, k, l
+
+TENSOR_MAP(cuTensorMapEncodeTiled, (TWELVE), PASSED)
+TENSOR_MAP(cuTensorMapEncodeIm2col, (TWELVE, handle m, handle n, handle o), PASSED, m, n, o)
+TENSOR_MAP(cuTensorMapEncodeIm2colWide, (TWELVE, handle m, handle n, handle o, handle p), PASSED, m,
+           n, o, p)

@@ -5,6 +5,9 @@
 
 #include "link.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 typedef void *handle;
 
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100 };
@@ -22,6 +25,16 @@ struct gpu {
     } said;
 };
 const struct gpu *cell_gpu(void);
+
+static inline void learn_of(struct gpu *gpu) {
+    struct answer answer = ask(Q("hello", 0), NULL, 0);
+    if (answer.size == sizeof gpu->said) {
+        gpu->mode = (enum mode)answer.value;
+        gpu->memory = answer.detail;
+        memcpy(&gpu->said, answer.data, answer.size);
+    }
+    free(answer.data);
+}
 
 /* Of a loaded file: its kernels are not the user's; its calls need the truth as well. */
 enum { PREBUILT_KERNELS = 1, PREBUILT_CALLER = 2 };
@@ -69,5 +82,6 @@ EXPORT void cudamatrix_tell_again(void);
 
 EXPORT int cuDeviceGetAttribute(int *value, int attribute, int device);
 int cuCtxGetDevice(int *device);
+int cuCtxGetCurrent(handle *context);
 
 #endif

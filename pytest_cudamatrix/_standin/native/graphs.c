@@ -83,11 +83,15 @@ static const struct kernel_node *if_kernel(const struct any_node *params) {
 SHAPING(cuGraphAddNode, if_kernel(p), 2, NULL, NULL,
         (handle *node, handle graph, handle *after, size_t count, struct any_node *p), node, graph,
         after, count, p)
-SHAPING(cuGraphAddNode_v2, if_kernel(p), 2, NULL, NULL,
-        (handle *node, handle graph, handle *after, void *edges, size_t count, struct any_node *p),
-        node, graph, after, edges, count, p)
-SHAPING(cuGraphNodeSetParams, if_kernel(p), 2, NULL, node, (handle node, struct any_node *p), node,
-        p)
+#define ANY_NODES(add, set)                                                                       \
+    SHAPING(add, if_kernel(p), 2, NULL, NULL,                                                     \
+            (handle *node, handle graph, handle *after, void *edges, size_t count,                \
+             struct any_node *p),                                                                 \
+            node, graph, after, edges, count, p)                                                  \
+    SHAPING(set, if_kernel(p), 2, NULL, node, (handle node, struct any_node *p), node, p)
+
+ANY_NODES(cuGraphAddNode_v2, cuGraphNodeSetParams)
+ANY_NODES(cuGraphAddNode_v3, cuGraphNodeSetParams_v2)
 SHAPING(cuGraphExecNodeSetParams, if_kernel(p), 2, exec, node,
         (handle exec, handle node, struct any_node *p), exec, node, p)
 
@@ -145,9 +149,21 @@ EXPORT int cuGraphExecUpdate_v2(handle exec, handle graph, void *result) {
     return instantiated(SERVED, &exec, graph, REAL(cuGraphExecUpdate_v2)(exec, graph, result));
 }
 
+int cuGraphNodeGetEnabled(handle exec, handle node, unsigned *is_enabled);
+
+/* A disabled node stays on the list, for a later launch. */
 static int ran(handle exec, int error) {
-    for (int64_t left = error ? 0 : remember(Q("nodes", WORD(exec)), 0); left--;)
-        record_launch(recall(Q("node", WORD(exec), left)));
+    int64_t listed = error ? 0 : remember(Q("nodes", WORD(exec)), 0), kept = 0;
+    for (int64_t place = 0; place < listed; place++) {
+        handle node = (handle)(uintptr_t)recall(Q("owner", WORD(exec), place));
+        struct kernel kernel = {.number = recall(Q("node", WORD(exec), place))};
+        unsigned is_enabled = 1;
+        if (REAL(cuGraphNodeGetEnabled)(exec, node, &is_enabled) || is_enabled)
+            record_launch(kernel.number);
+        else
+            kept = list_kernel(exec, node, kernel, kept);
+    }
+    if (kept) remember(Q("nodes", WORD(exec)), kept);
     return error;
 }
 

@@ -5,8 +5,14 @@ EXPORT int cuKernelGetFunction(handle *function, handle kernel);
 EXPORT int cuFuncGetAttribute(int *value, int attribute, handle function);
 EXPORT int cuKernelGetAttribute(int *value, int attribute, handle kernel, int device);
 
+/* One more than what the kernel was opted in to, if the present GPU has less than that. */
+static int64_t opted_in(struct kernel kernel, int attribute) {
+    return attribute == MAX_DYNAMIC_SHARED ? recall(Q("opted", kernel.number)) : 0;
+}
+
 int real_attribute(struct kernel kernel, int attribute) {
-    int value = -1;
+    int value = (int)opted_in(kernel, attribute) - 1;
+    if (value >= 0) return value;
     handle function = kernel.function;
     /* What was set for the function beats what was set for the kernel, but takes a context. */
     if (kernel.of_library && REAL(cuKernelGetFunction)(&function, kernel.function))
@@ -29,7 +35,8 @@ static int restated(int served, handle function, int attribute, int *value, int 
     struct kernel kernel = kernel_of(function);
     /* One more than the value, so that 0 can mean no answer. */
     int64_t own = !error && served && is_judged(kernel)
-                      ? ask_once(Q("attribute", kernel.number, attribute))
+                      ? opted_in(kernel, attribute)
+                            ?: ask_once(Q("attribute", kernel.number, attribute))
                       : 0;
     if (own) *value = (int)own - 1;
     if (error && kernel.number > 0) ask_once(Q("unusable", kernel.number, error));
@@ -46,8 +53,14 @@ EXPORT int cuKernelGetAttribute(int *value, int attribute, handle kernel, int de
     return restated(SERVED, kernel, attribute, value, error);
 }
 
-static int may_set(int served, struct kernel kernel, int attribute, int value) {
-    return served && is_judged(kernel) ? (int)ask_once(Q("set", kernel.number, attribute, value)) : 0;
+/* The answer is an error, or below 0 the complement of a smaller value for the real driver. */
+static int may_set(int served, struct kernel kernel, int attribute, int *value) {
+    if (!served || !is_judged(kernel)) return 0;
+    int answer = (int)ask_once(Q("set", kernel.number, attribute, *value));
+    if (answer > 0) return answer;
+    if (attribute == MAX_DYNAMIC_SHARED) remember(Q("opted", kernel.number), answer ? *value + 1 : 0);
+    if (answer) *value = ~answer;
+    return 0;
 }
 
 static int was_set(struct kernel kernel, int attribute, int value, int error) {
@@ -57,13 +70,13 @@ static int was_set(struct kernel kernel, int attribute, int value, int error) {
 
 EXPORT int cuFuncSetAttribute(handle function, int attribute, int value) {
     struct kernel k = kernel_of(function);
-    return may_set(SERVED, k, attribute, value)
+    return may_set(SERVED, k, attribute, &value)
                ?: was_set(k, attribute, value, REAL(cuFuncSetAttribute)(function, attribute, value));
 }
 
 EXPORT int cuKernelSetAttribute(int attribute, int value, handle kernel, int device) {
     struct kernel k = kernel_of(kernel);
-    return may_set(SERVED, k, attribute, value)
+    return may_set(SERVED, k, attribute, &value)
                ?: was_set(k, attribute, value,
                           REAL(cuKernelSetAttribute)(attribute, value, kernel, device));
 }

@@ -193,10 +193,11 @@ int64_t remember(const struct question *key, int64_t value) {
     return 0;
 }
 
-void forget_all(const char *verb) {
+void for_keys_with(const char *verb, int64_t value, void (*visit)(int64_t first_number)) {
     for (size_t i = 0; i < sizeof buckets / sizeof *buckets; i++)
         for (struct entry *e = __atomic_load_n(&buckets[i], __ATOMIC_ACQUIRE); e; e = e->next)
-            if (!strcmp(e->key.verb, verb)) __atomic_store_n(&e->value, 0, __ATOMIC_RELAXED);
+            if (__atomic_load_n(&e->value, __ATOMIC_RELAXED) == value && !strcmp(e->key.verb, verb))
+                visit(e->key.numbers[0]);
 }
 
 /* The questions that tell of an event, since the last `ask_again`. */
@@ -210,7 +211,10 @@ static int is_news(const struct question *question, int64_t value) {
                                          "unusable", "unloaded", "no_memory", "not_allocated"};
     for (size_t i = 0; i < sizeof always / sizeof *always; i++)
         if (!strcmp(question->verb, always[i])) return 1;
-    return value > 0 && (!strcmp(question->verb, "launch") || !strcmp(question->verb, "set"));
+    static const char *const if_refused[] = {"launch", "set", "clusters", "tensor_maps"};
+    for (size_t i = 0; i < sizeof if_refused / sizeof *if_refused; i++)
+        if (!strcmp(question->verb, if_refused[i])) return value > 0;
+    return 0;
 }
 
 static void note_told(struct entry *entry) {

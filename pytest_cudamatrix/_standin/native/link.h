@@ -60,6 +60,6 @@ void ask_again(void);
 int64_t recall(const struct question *key);
 /* Returns the value that it replaces. */
 int64_t remember(const struct question *key, int64_t value);
-void forget_all(const char *verb);
+void for_keys_with(const char *verb, int64_t value, void (*visit)(int64_t first_number));
 
 #endif

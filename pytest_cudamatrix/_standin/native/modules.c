@@ -43,6 +43,13 @@ struct choice {
     void *memory;
 };
 
+static int is_set(const char *variable) { return atoi(getenv(variable) ?: "") == 1; }
+
+/* The driver reads these from this process. */
+static int jit_settings(void) {
+    return is_set("CUDA_FORCE_PTX_JIT") | is_set("CUDA_DISABLE_PTX_JIT") << 1;
+}
+
 static struct choice chosen(struct answer answer, const void *image) {
     return (struct choice){answer.value, (int)answer.detail, answer.size ? answer.data : image,
                            answer.data};
@@ -55,7 +62,7 @@ static struct choice choose_wrapped(const struct wrapper *wrapper) {
     struct bytes parts[inputs + 1];
     parts[0] = whole(wrapper->fatbin);
     for (size_t i = 0; i < inputs; i++) parts[i + 1] = whole(wrapper->inputs[i]);
-    struct answer answer = ask(Q("load", 0), parts, inputs + 1);
+    struct answer answer = ask(Q("load", 0, jit_settings()), parts, inputs + 1);
     struct choice choice = chosen(answer, wrapper);
     if (!answer.size) return choice;
     struct wrapper *own = calloc(1, sizeof *own + (inputs + 1) * sizeof(void *));
@@ -71,14 +78,14 @@ static struct choice choose(int served, const void *image) {
     if (!served || !image || origin_of(image)) return (struct choice){PREBUILT, 0, image, NULL};
     if (starts_with(image, WRAPPER_MAGIC)) return choose_wrapped(image);
     struct bytes part = whole(image);
-    return chosen(ask(Q("load", 0), &part, 1), image);
+    return chosen(ask(Q("load", 0, jit_settings()), &part, 1), image);
 }
 
 static struct choice choose_file(int served, const char *path) {
     char *full = served && path ? realpath(path, NULL) : NULL;
     if (!full) return (struct choice){PREBUILT, 0, NULL, NULL};
     struct bytes part = text(full);
-    struct choice choice = chosen(ask(Q("load_file", 0), &part, 1), NULL);
+    struct choice choice = chosen(ask(Q("load_file", 0, jit_settings()), &part, 1), NULL);
     free(full);
     return choice;
 }
@@ -223,7 +230,7 @@ static int type_of(const void *image) {
 }
 
 static struct answer link_input(handle link, const char *verb, struct bytes part) {
-    struct answer answer = ask(Q(verb, recall(Q("link", WORD(link)))), &part, 1);
+    struct answer answer = ask(Q(verb, recall(Q("link", WORD(link))), jit_settings()), &part, 1);
     if (answer.value) remember(Q("link", WORD(link)), answer.value);
     return answer;
 }

@@ -13,9 +13,12 @@
 #define OF_DEVICE "_ZN2at4cuda19getDevicePropertiesEa"
 #define OF_CURRENT "_ZN2at4cuda26getCurrentDevicePropertiesEv"
 
+enum { INITIALIZATION_ERROR = 3 };
+
 /* A cell shows one device. This has room for the cudaDeviceProp of any runtime. */
 static int64_t truth[1024];
 static int is_known;
+static int (*true_attribute)(int *, int, int);
 
 static int find_runtime(struct dl_phdr_info *info, size_t size, void *path) {
     (void)size;
@@ -34,10 +37,13 @@ static void learn(void) {
     int (*get)(void *, int) = runtime ? dlsym(runtime, "cudaGetDeviceProperties_v2")
                                             ?: dlsym(runtime, "cudaGetDeviceProperties")
                                       : NULL;
+    true_attribute = runtime ? dlsym(runtime, "cudaDeviceGetAttribute") : NULL;
     is_known = get && !get(truth, 0);
     if (!is_known) free(ask(Q("torch_misled", 0), NULL, 0).data);
     free(copy.data);
 }
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 static void *in_torch(const char *name) {
     void *library = dlopen(TORCH, RTLD_LAZY | RTLD_NOLOAD);
@@ -61,7 +67,6 @@ static __thread int is_inside;
 static void leave(const int *entered) { is_inside = !*entered; }
 
 static void *answered(const void *caller, void *(*real)(signed char), signed char device) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (is_inside) return real(device);
     __attribute__((cleanup(leave))) int entered = is_inside = 1;
     void *said = real(device);
@@ -79,3 +84,25 @@ static void *answered(const void *caller, void *(*real)(signed char), signed cha
     }
 PROPERTIES(of_device, OF_DEVICE)
 PROPERTIES(of_current, OF_CURRENT)
+
+/* The backward pass of its flash attention asks the runtime too, and both answers must agree.
+ * Anyone else gets the runtime that they were linked with. */
+EXPORT int cudaDeviceGetAttribute(int *value, int attribute, int device) {
+    const void *caller = __builtin_return_address(0);
+    if (is_torch(caller) && !pthread_once(&once, learn) && true_attribute)
+        return true_attribute(value, attribute, device);
+    __typeof__(true_attribute) real = (void *)(uintptr_t)recall(Q("runtime", WORD(caller)));
+    if (!real) {
+        Dl_info info;
+        const char *path = NULL;
+        dl_iterate_phdr(find_runtime, &path);
+        const char *files[] = {dladdr(caller, &info) ? info.dli_fname : NULL, path};
+        for (int i = 0; i < 2 && (!real || real == cudaDeviceGetAttribute); i++) {
+            void *file = files[i] ? dlopen(files[i], RTLD_LAZY | RTLD_NOLOAD) : NULL;
+            real = file ? dlsym(file, "cudaDeviceGetAttribute") : NULL;
+        }
+        if (!real || real == cudaDeviceGetAttribute) return INITIALIZATION_ERROR;
+        remember(Q("runtime", WORD(caller)), WORD(real));
+    }
+    return real(value, attribute, device);
+}
