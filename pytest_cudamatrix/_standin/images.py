@@ -263,7 +263,7 @@ def _relinked(
             return None
         ptx = next((p for p in pieces if p.image.kind == "ptx" and _alike(p, chosen)), None)
         # NVIDIA's device runtime has machine code for every GPU, and PTX for the newest alone.
-        if _is_device_runtime(chosen):
+        if _is_device_runtime(chosen) or (ptx is None and gpu.runs(chosen.code_path)):
             parts.append(join_entries(piece.data for piece in pieces))
             continue
         if ptx is None or how.forbids_jit:

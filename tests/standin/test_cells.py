@@ -203,7 +203,6 @@ def test_call(calls):
         "test_slow[nvcc-t4]": "timeout",
         "test_one_string[nvcc-t4]": "unverified",
     }, outcome.text
-    assert "which is newer" in outcome.of("reason")["test_launches[nvcc-b200]"]
 
 
 def test_turned_off_a_call_is_neither_refused_nor_shown_as_run(calls, fake_gpu):
