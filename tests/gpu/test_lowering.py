@@ -80,6 +80,27 @@ def test_lowered_instructions_give_the_same_bits(both, forms, target):
     check()
 
 
+def test_a_reduction_of_floats_gives_what_numpy_does(gpu, by_version, tmp_path):
+    """Only sm_100 has the instruction."""
+    cupy = pytest.importorskip("cupy")
+    toolkit = by_version("from 12.8 to the driver's", lambda v: (12, 8) <= v <= gpu.driver)
+    if gpu.arch != "90":
+        pytest.skip("it takes an sm_90 GPU")
+    form = "; ".join(
+        f"redux.sync.{name}.f32 d{place}, a0, -1"
+        for place, name in enumerate(["min", "max.abs", "max.NaN"])
+    )
+    ptxas = Ptxas(toolkit, tmp_path / "a.cubin")
+    assert ptxas.lower(module_of([form], "sm_100a").replace(" 8.2", " 8.6"), 90).replaced
+    values = np.random.default_rng(0).normal(size=(BLOCK, 16)).astype("f4")
+    values[40, 0], output = np.nan, cupy.zeros((BLOCK, 4), "f4")
+    kernel = cupy.RawModule(path=str(ptxas.output)).get_function("k0")
+    kernel((1,), (BLOCK,), (cupy.asarray(values), output))
+    warps = values[:, 0].reshape(-1, 32)
+    right = np.stack([np.nanmin(warps, 1), np.nanmax(abs(warps), 1), warps.max(1)], 1)
+    np.testing.assert_array_equal(output.get()[:, :3], right.repeat(32, 0))
+
+
 def packed(values, kind):
     """Words that hold as many of these values as fit."""
     if kind in ("f32", "tf32"):

@@ -71,6 +71,23 @@ def test_cupy_takes_it_although_wheels_of_another_version_are_installed(toolkits
     assert (version, headers) == (old.version, old.env["CUDA_HOME"] + "/include")
 
 
+@pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="no numba-cuda")
+def test_numba_takes_its_headers_and_libdevice_and_not_those_of_conda(toolkits, tmp_path):
+    toolkit, conda = toolkits[-1], tmp_path / "conda"
+    for name in ("nvvm/libdevice/libdevice.10.bc", "conda-meta/cuda-nvcc.json"):
+        write(conda / name, "")
+    for name in ("cuda_runtime.h", "cuda_device_runtime_api.h"):
+        write(conda / "targets/x86_64-linux/include" / name, "")
+    script = f"""if True:
+        import os, sys
+        os.environ["CONDA_PREFIX"] = sys.prefix = {str(conda)!r}
+        from numba.cuda import cuda_paths
+        print(cuda_paths._get_include_dir().info, cuda_paths._get_libdevice_path().info)
+    """
+    found = run(sys.executable, "-c", script, toolkit=toolkit, cwd=tmp_path).split()
+    assert [path.startswith(toolkit.env["CUDA_HOME"]) for path in found] == [True, True]
+
+
 def test_an_install_takes_what_it_lacks_from_the_copy_that_it_hides(toolkit, tmp_path):
     theirs = write(tmp_path / "system/include/nvtx3/theirs.h", "").parents[1]
     twin = replace(toolkit, root=theirs.parent, include_dirs=(theirs,), library_dir=None)

@@ -11,10 +11,11 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 _COMPILER_PARTS = {"nvrtc": "lib64", "nvJitLink": "lib64", "nvvm": "nvvm/lib64"}
+_LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
 _HEADERS = {"cudart": "cuda_runtime.h", "nvcc": "crt", "cccl": "cuda/std", "nvrtc": "nvrtc.h"}
 
 
@@ -39,27 +40,47 @@ def _prefer(pathfinder: Any, home: str) -> None:
             _load_first(libname, home)
         return load(libname)
 
-    def ours_or(find: Callable[[str], Any], places: Callable[[str], list[tuple[str, str]]]) -> Any:
-        return lambda name: (
-            next((p for p, sign in places(name) if os.path.exists(sign)), None) or find(name)
-        )
-
     def headers(name: str) -> list[tuple[str, str]]:
         trees = [os.path.join(home, tree) for tree in ("include/cccl", "include")]
         return [(tree, os.path.join(tree, _HEADERS[name])) for tree in trees if name in _HEADERS]
 
+    def prefer(function: str, places: Callable[[str], list[tuple[str, str]]]) -> None:
+        """`places` gives each path with a file that shows it to be there."""
+        find = getattr(pathfinder, function)
+
+        def find_ours(name: str) -> Any:
+            path = next((path for path, sign in places(name) if os.path.exists(sign)), None)
+            if path and function.startswith("locate_"):
+                file = os.path.basename(path)
+                return SimpleNamespace(
+                    name=name, abs_path=path, filename=file, found_via="CUDA_HOME"
+                )
+            return path or find(name)
+
+        setattr(pathfinder, function, find_ours)
+
     pathfinder.load_nvidia_dynamic_lib = load_ours
-    for function, places in (
-        ("find_nvidia_header_directory", headers),
-        ("find_nvidia_binary_utility", lambda name: [(os.path.join(home, "bin", name),) * 2]),
+    for thing, places in (
+        ("nvidia_header_directory", headers),
+        ("nvidia_binary_utility", lambda name: [(os.path.join(home, "bin", name),) * 2]),
+        ("bitcode_lib", lambda name: [(os.path.join(home, _LIBDEVICE),) * 2] * (name == "device")),
     ):
-        if hasattr(pathfinder, function):
-            setattr(pathfinder, function, ours_or(getattr(pathfinder, function), places))
+        for function in filter(vars(pathfinder).get, (f"find_{thing}", f"locate_{thing}")):
+            prefer(function, places)
+
+
+def _prefer_in_numba(cuda_paths: Any, home: str) -> None:
+    """It searches for libdevice by itself."""
+    if os.path.exists(libdevice := os.path.join(home, _LIBDEVICE)):
+        cuda_paths._get_libdevice_path_decision = lambda: ("CUDA_HOME", libdevice)
 
 
 class _AfterImport:
+    def __init__(self, module: str, change: Callable[[Any, str], None]) -> None:
+        self._module, self._change = module, change
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "cuda.pathfinder" or not os.environ.get("CUDA_HOME"):
+        if name != self._module or not os.environ.get("CUDA_HOME"):
             return None
         sys.meta_path.remove(self)
         spec: Any = importlib.util.find_spec(name)
@@ -68,7 +89,7 @@ class _AfterImport:
 
             def execute_and_prefer(module: ModuleType) -> None:
                 execute(module)
-                _prefer(module, os.environ["CUDA_HOME"])
+                self._change(module, os.environ["CUDA_HOME"])
 
             spec.loader.exec_module = execute_and_prefer
         return spec
@@ -90,5 +111,9 @@ def _run_the_one_that_this_hides() -> None:
 
 
 if __name__ == "sitecustomize":
-    sys.meta_path[:0] = [_AfterImport(), _BeforeTorch()]
+    sys.meta_path[:0] = [
+        _AfterImport("cuda.pathfinder", _prefer),
+        _AfterImport("numba.cuda.cuda_paths", _prefer_in_numba),
+        _BeforeTorch(),
+    ]
     _run_the_one_that_this_hides()
