@@ -1,10 +1,10 @@
-"""Asynchronous copies and waits, done at once. That is one of the orders that they allow."""
+"""Copies and waits. Asynchronous ones are done at once, which is one order that they allow."""
 
 from __future__ import annotations
 
 import re
 
-from .sequence import Instruction, Sequence, vector
+from .sequence import Instruction, Sequence, elements, vector
 
 
 def copy(out: Sequence, instruction: Instruction) -> None:
@@ -29,6 +29,20 @@ def copy(out: Sequence, instruction: Instruction) -> None:
             out.emit("bfi.b32", words[place // 4], byte, words[place // 4], place % 4 * 8, 8)
         out.place(done)
     out.emit(f"st.shared.{shape}", target, data)
+
+
+def wide_access(out: Sequence, instruction: Instruction) -> None:
+    """A load or store of 32 bytes, as two of 16."""
+    is_load = instruction.has("ld")
+    data, address = instruction.operands if is_load else instruction.operands[::-1]
+    values, (start, _, kind) = elements(data), instruction.opcode.rsplit(".", 2)
+    count = len(values) // 2
+    # The first half of a load may overwrite the register that holds its address.
+    base, plus, offset = address.strip("[]").partition("+")
+    address = f"[{out.value('mov.u64', base, kind='b64')}{plus}{offset}]"
+    for half in (0, 1):
+        operands = vector(*values[half * count :][:count]), _further(address, 16 * half)
+        out.emit(f"{start}.v{count}.{kind}", *(operands if is_load else operands[::-1]))
 
 
 def _further(address: str, distance: int) -> str:

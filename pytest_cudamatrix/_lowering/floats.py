@@ -164,8 +164,13 @@ def extreme(out: Sequence, name: str, one: str, other: str, *, keeps_nan: bool) 
 
 
 def extreme_f32(out: Sequence, instruction: Instruction) -> None:
-    target, one, other = instruction.operands
-    out.emit("mov.b32", target, extreme(out, instruction.opcode[:3], one, other, keeps_nan=True))
+    """Of two values or of three."""
+    target, result, *others = instruction.operands
+    for other in others:
+        result = extreme(
+            out, instruction.opcode[:3], result, other, keeps_nan=instruction.has("NaN")
+        )
+    out.emit("mov.b32", target, result)
 
 
 def arithmetic(out: Sequence, instruction: Instruction) -> None:
@@ -198,3 +203,15 @@ def comparison(out: Sequence, instruction: Instruction) -> None:
     else:
         true = 0x3F80 if kinds[0].startswith("bf16") else 0xFFFF
         store(out, target, [out.value("selp.b16", true, 0, each, kind="b16") for each in results])
+
+
+def packed_f32(out: Sequence, instruction: Instruction) -> None:
+    """Arithmetic on two f32 values in one register, as two instructions."""
+    target, *sources = instruction.operands
+    pairs = [[out.register(), out.register()] for _ in sources]
+    for pair, source in zip(pairs, sources, strict=True):
+        out.emit("mov.b64", vector(*pair), out.value("mov.b64", source, kind="b64"))
+    opcode = instruction.opcode.removesuffix("x2")
+    out.emit(
+        "mov.b64", target, vector(*(out.value(opcode, *each) for each in zip(*pairs, strict=True)))
+    )

@@ -35,6 +35,30 @@ def reduction(out: Sequence, instruction: Instruction) -> None:
     out.emit("mov.b32", target, total)
 
 
+def store_matrices(out: Sequence, instruction: Instruction) -> None:
+    """Lane 8m + r has the address of row r of matrix m. Lane 4g + t has its elements 2t and 2t + 1
+    of row g, or with `.trans` of column g."""
+    place, registers = instruction.operands
+    base, _, offset = place.strip("[]").partition("+")
+    address = out.value("add.u32", out.value("cvt.u32.u32", base), offset or 0)
+    lane = out.value("mov.u32", "%laneid")
+    group, within = out.value("shr.u32", lane, 2), out.value("and.b32", lane, 3)
+
+    def at(row: str, column: str, size: int) -> str:
+        return f"[{out.value('mad.lo.u32', column, size, _read(out, address, row))}]"
+
+    out.emit("bar.warp.sync", _WHOLE_WARP)
+    for matrix, register in enumerate(elements(registers)):
+        pair = out.value("mov.b32", register)
+        if not instruction.has("trans"):
+            out.emit("st.shared.b32", at(out.value("add.u32", group, 8 * matrix), within, 4), pair)
+            continue
+        for half in (0, 1):
+            row = out.value("mad.lo.u32", within, 2, 8 * matrix + half)
+            out.emit("st.shared.b16", at(row, group, 2), out.value("shr.u32", pair, 16 * half))
+    out.emit("bar.warp.sync", _WHOLE_WARP)
+
+
 def matrix_product(out: Sequence, instruction: Instruction) -> None:
     """`mma` of the shape m16n8, with sums in f32."""
     *_, result_kind, kind, _, _ = instruction.opcode.split(".")

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from ..lowering.forms import BLOCK, EXACT, PRODUCTS, WAITS, Ptxas, module_of
+from ..lowering.forms import BLOCK, EXACT, NEWEST, PRODUCTS, WAITS, Ptxas, module_of
 
 THREADS = 1 << 18
 SEEDS = st.integers(0, 2**32)
@@ -80,25 +80,20 @@ def test_lowered_instructions_give_the_same_bits(both, forms, target):
     check()
 
 
-def test_a_reduction_of_floats_gives_what_numpy_does(gpu, by_version, tmp_path):
-    """Only sm_100 has the instruction."""
+def test_what_only_newer_gpus_have_gives_what_numpy_does(gpu, by_version, tmp_path):
     cupy = pytest.importorskip("cupy")
-    toolkit = by_version("from 12.8 to the driver's", lambda v: (12, 8) <= v <= gpu.driver)
+    toolkit = by_version("from 12.9 to the driver's", lambda v: (12, 9) <= v <= gpu.driver)
     if gpu.arch != "90":
         pytest.skip("it takes an sm_90 GPU")
-    form = "; ".join(
-        f"redux.sync.{name}.f32 d{place}, a0, -1"
-        for place, name in enumerate(["min", "max.abs", "max.NaN"])
-    )
     ptxas = Ptxas(toolkit, tmp_path / "a.cubin")
-    assert ptxas.lower(module_of([form], "sm_100a").replace(" 8.2", " 8.6"), 90).replaced
-    values = np.random.default_rng(0).normal(size=(BLOCK, 16)).astype("f4")
-    values[40, 0], output = np.nan, cupy.zeros((BLOCK, 4), "f4")
-    kernel = cupy.RawModule(path=str(ptxas.output)).get_function("k0")
-    kernel((1,), (BLOCK,), (cupy.asarray(values), output))
-    warps = values[:, 0].reshape(-1, 32)
-    right = np.stack([np.nanmin(warps, 1), np.nanmax(abs(warps), 1), warps.max(1)], 1)
-    np.testing.assert_array_equal(output.get()[:, :3], right.repeat(32, 0))
+    assert len(ptxas.lower(module_of(NEWEST, "sm_100a"), 90).replaced) == len(NEWEST)
+    # With so few bits each, their sums and products are exact.
+    values = np.random.default_rng(0).integers(-999, 999, (BLOCK, 16)).astype("f4") / 8
+    values[40, 0], module = np.nan, cupy.RawModule(path=str(ptxas.output))
+    for number, (form, compute) in enumerate(NEWEST.items()):
+        output, right = cupy.zeros((BLOCK, 4), "f4"), compute(values)
+        module.get_function(f"k{number}")((1,), (BLOCK,), (cupy.asarray(values), output))
+        np.testing.assert_array_equal(output.get()[:, : right.shape[1]], right, form)
 
 
 def packed(values, kind):

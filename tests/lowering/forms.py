@@ -7,6 +7,8 @@ halves of the first three words, and `wide` is the first two.
 import itertools
 import subprocess
 
+import numpy as np
+
 from pytest_cudamatrix._cuda.arch import Arch
 from pytest_cudamatrix._lowering.lower import lower
 from pytest_cudamatrix._toolkit.toolkit import find_tool
@@ -81,7 +83,44 @@ def _copies():
     yield f"{start}; {copy}; cp.async.wait_all; {end}"
 
 
-EXACT = [*dict.fromkeys([*_conversions(), *_arithmetic(), *_reductions(), *_copies()])]
+def _matrix_stores():
+    for count, trans in itertools.product((1, 2, 4), ("", ".trans")):
+        registers = ", ".join(f"a{n}" for n in range(count))
+        yield (
+            "st.shared.v4.b32 [slot], {a8, a9, a10, a11}; bar.sync 0; xor.b32 a7, lane, 5; "
+            "sub.u32 a7, a7, lane; mad.lo.u32 a7, a7, 16, slot; sub.u32 a7, a7, 16; "
+            f"stmatrix.sync.aligned.m8n8.x{count}{trans}.shared.b16 [a7 + 16], {{{registers}}}; "
+            "bar.sync 0; ld.shared.v4.b32 {d0, d1, d2, d3}, [slot]"
+        )
+
+
+_ALL = (_conversions(), _arithmetic(), _reductions(), _copies(), _matrix_stores())
+EXACT = [*dict.fromkeys(itertools.chain(*_ALL))]
+# Only sm_100 has these, so each comes with what NumPy makes of a's, one row for each thread.
+_PAIRS = "mov.b64 from, {a2, a3}; %s.f32x2 long, wide, from%s"
+NEWEST = {
+    "redux.sync.min.f32 d0, a0, -1": lambda a: _of_warps(np.nanmin, a[:, 0]),
+    "redux.sync.max.abs.f32 d0, a0, -1": lambda a: _of_warps(np.nanmax, abs(a[:, 0])),
+    "redux.sync.max.NaN.f32 d0, a0, -1": lambda a: _of_warps(np.max, a[:, 0]),
+    "max.f32 d0, a0, a1, a2": lambda a: np.nanmax(a[:, :3], 1, keepdims=True),
+    "min.NaN.f32 d0, a0, a1, a2": lambda a: a[:, :3].min(1, keepdims=True),
+    _PAIRS % ("sub", ""): lambda a: a[:, :2] - a[:, 2:4],
+    _PAIRS % ("mul.rn", ""): lambda a: a[:, :2] * a[:, 2:4],
+    _PAIRS % ("fma.rn", ", from"): lambda a: (a[:, :2].astype("f8") + 1) * a[:, 2:4],
+    "ld.global.nc.v8.b32 {d0, a1, a2, d1, d2, a5, a6, d3}, [from + 32]": lambda a: a[
+        :, [8, 11, 12, 15]
+    ],
+    "st.global.v8.b32 [from], {a8, a9, a10, a11, a0, a1, a2, a3}; "
+    "ld.global.v2.b32 {d0, d1}, [from + 8]; ld.global.v2.b32 {d2, d3}, [from + 16]": lambda a: a[
+        :, [10, 11, 0, 1]
+    ],
+}
+
+
+def _of_warps(reduce, values):
+    return reduce(values.reshape(-1, 32), 1).repeat(32)[:, None]
+
+
 # These are lowered for sm_80, since sm_75 has no mbarrier.
 WAITS = [
     f"mbarrier.init.shared.b64 [slot], 2; mbarrier.arrive.shared.b64 long, [slot]; {wait}; "
@@ -138,7 +177,8 @@ _KERNEL = """
 def module_of(forms, target="sm_90"):
     """Its kernels are k0, k1 and so on."""
     kernels = "".join(_KERNEL % (number, form) for number, form in enumerate(forms))
-    return f".version 8.2\n.target {target}\n.address_size 64\n{kernels}"
+    version = "8.8" if target == "sm_100a" else "8.2"
+    return f".version {version}\n.target {target}\n.address_size 64\n{kernels}"
 
 
 class Ptxas:

@@ -4,12 +4,12 @@ import pytest
 
 from pytest_cudamatrix._lowering.table import REWRITES
 
-from .forms import EXACT, PRODUCTS, WAITS, Ptxas, module_of
+from .forms import EXACT, NEWEST, PRODUCTS, WAITS, Ptxas, module_of
 
 
 @pytest.fixture
 def ptxas(by_version, tmp_path):
-    return Ptxas(by_version("from 12.4 on", lambda v: v >= (12, 4)), tmp_path / "out.cubin")
+    return Ptxas(by_version("from 12.9 on", lambda v: v >= (12, 9)), tmp_path / "out.cubin")
 
 
 def test_every_form_is_lowered_and_every_rewrite_has_a_form(ptxas):
@@ -20,7 +20,9 @@ def test_every_form_is_lowered_and_every_rewrite_has_a_form(ptxas):
         assert (lowered.failure, lowered.lacking) == ("", {})
         assert [form for n, form in enumerate(forms) if f"k{n}" not in lowered.replaced] == []
         names.update(*lowered.replaced.values())
-    assert names == {rewrite.name for rewrite in REWRITES}
+    newest = ptxas.lower(module_of(NEWEST, "sm_100a"), 75)
+    assert (len(newest.replaced), newest.lacking) == (len(NEWEST), {})
+    assert names.union(*newest.replaced.values()) == {rewrite.name for rewrite in REWRITES}
 
 
 def test_only_what_the_target_lacks_is_replaced(ptxas):
