@@ -57,6 +57,13 @@ def words(seed):
     return halves.view(np.uint32)
 
 
+def with_one_nan(results, form):
+    """PTX leaves open which NaN a conversion from or to f64 gives."""
+    is_wide = ".f64.bf16" in form
+    values = results.view("f8")[:, 0] if is_wide else (results[:, 0] << 16).view("f4")
+    return np.where(np.isnan(values)[:, None], np.uint32(0xFFFFFFFF), results)
+
+
 @pytest.mark.parametrize(("forms", "target"), [(EXACT, 75), (WAITS, 80)], ids=["sm_75", "sm_80"])
 def test_lowered_instructions_give_the_same_bits(both, forms, target):
     import cupy
@@ -70,6 +77,8 @@ def test_lowered_instructions_give_the_same_bits(both, forms, target):
         on_device = cupy.asarray(inputs)
         for number, form in enumerate(forms):
             real, lowered = run(number, on_device)
+            if ".f64" in form:
+                real, lowered = (with_one_nan(each, form) for each in (real, lowered))
             rows = np.flatnonzero((real != lowered).any(1)) if (real != lowered).any() else ()
             wrong += [f"{form}: {len(rows)} differ"] * bool(len(rows))
             for row in rows[:: len(rows) // 5 + 1]:

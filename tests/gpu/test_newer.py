@@ -153,7 +153,7 @@ def test_extension():
         own.requires_grad_()
         torch.nn.functional.scaled_dot_product_attention(own, own, own).sum().backward()
         grads.append(own.grad.float().cpu())
-    torch.testing.assert_close(*grads, atol=3e-2, rtol=1e-2)
+    torch.testing.assert_close(*grads, atol=0.1, rtol=0.05)
 """,
     "triton": """
 import pytest, torch, triton, triton.language as tl

@@ -5,7 +5,6 @@
  *   FAKE_GPU_REGISTERS  what every kernel takes (32)
  *   FAKE_GPU_FREE_MIB   the memory that is free (all)
  *   FAKE_GPU_GREEN_SMS  the SMs of the current context (all)
- *   FAKE_GPU_DISABLED   1 disables every node of every graph
  *   FAKE_GPU_LINKED     a cubin that is the result of every link
  */
 #define _GNU_SOURCE
@@ -464,9 +463,7 @@ int cuGraphAddNode_v2(struct node **node, struct graph *graph, void *after, void
     return cuGraphAddKernelNode_v2(node, graph, after, count, &params->kernel);
 }
 ALIAS(cuGraphAddNode_v2, cuGraphAddNode_v3)
-int cuGraphNodeGetEnabled(void *exec, void *node, unsigned *is_enabled) {
-    return *is_enabled = !setting("FAKE_GPU_DISABLED", 0), 0;
-}
+NOTHING(cuGraphNodeSetEnabled)
 int cuGraphAddChildGraphNode(struct node **node, struct graph *graph, void *after, size_t count,
                              struct graph *child) {
     return added(node, graph, (struct node){.child = child});

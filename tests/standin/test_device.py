@@ -164,12 +164,15 @@ def test_a_green_context_has_its_own_sms(run_as, monkeypatch):
     assert run_as("T4", script).said == [[0, 720]]
 
 
-def test_a_disabled_node_is_no_launch(run_as, monkeypatch):
-    monkeypatch.setenv("FAKE_GPU_DISABLED", "1")
-    script = "ready = instantiate(graph_of(kernel(IMAGE))[0]); call('cuGraphLaunch', ready, 0)"
-    assert run_as("T4", script).ran == []
-    enabled = "; os.environ['FAKE_GPU_DISABLED'] = '0'; call('cuGraphLaunch', ready, 0)"
-    assert run_as("T4", script + enabled).verdict == "jit"
+def test_a_disabled_node_is_no_launch(run_as):
+    script = """
+        graph, first = graph_of(kernel(IMAGE))
+        ready = instantiate(graph)
+        for is_enabled in STATES:
+            call("cuGraphNodeSetEnabled", ready, first, is_enabled), call("cuGraphLaunch", ready, 0)
+    """
+    assert run_as("T4", script, STATES=[0, 0]).ran == []
+    assert run_as("T4", script, STATES=[0, 1]).verdict == "jit"
 
 
 @pytest.mark.parametrize(

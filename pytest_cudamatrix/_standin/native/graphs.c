@@ -131,8 +131,15 @@ static int instantiated(int served, const handle *exec, handle graph, int error)
     return error;
 }
 
-#define INSTANTIATING(name, parameters, ...) \
-    EXPORT int name parameters { return instantiated(SERVED, exec, graph, REAL(name)(__VA_ARGS__)); }
+/* How often the driver has given out this handle. */
+static int64_t instance_of(handle exec) { return recall(Q("instance", WORD(exec))); }
+
+#define INSTANTIATING(name, parameters, ...)                                     \
+    EXPORT int name parameters {                                                 \
+        int error = REAL(name)(__VA_ARGS__);                                     \
+        if (!error) remember(Q("instance", WORD(*exec)), instance_of(*exec) + 1); \
+        return instantiated(SERVED, exec, graph, error);                         \
+    }
 
 INSTANTIATING(cuGraphInstantiate, (handle *exec, handle graph, handle *node, char *log, size_t size),
               exec, graph, node, log, size)
@@ -149,7 +156,12 @@ EXPORT int cuGraphExecUpdate_v2(handle exec, handle graph, void *result) {
     return instantiated(SERVED, &exec, graph, REAL(cuGraphExecUpdate_v2)(exec, graph, result));
 }
 
-int cuGraphNodeGetEnabled(handle exec, handle node, unsigned *is_enabled);
+/* The driver can't be asked at the launch, since the node's graph may be gone by then. */
+EXPORT int cuGraphNodeSetEnabled(handle exec, handle node, unsigned is_enabled) {
+    int error = REAL(cuGraphNodeSetEnabled)(exec, node, is_enabled);
+    if (!error) remember(Q("disabled", WORD(exec), WORD(node), instance_of(exec)), !is_enabled);
+    return error;
+}
 
 /* A disabled node stays on the list, for a later launch. */
 static int ran(handle exec, int error) {
@@ -157,11 +169,10 @@ static int ran(handle exec, int error) {
     for (int64_t place = 0; place < listed; place++) {
         handle node = (handle)(uintptr_t)recall(Q("owner", WORD(exec), place));
         struct kernel kernel = {.number = recall(Q("node", WORD(exec), place))};
-        unsigned is_enabled = 1;
-        if (REAL(cuGraphNodeGetEnabled)(exec, node, &is_enabled) || is_enabled)
-            record_launch(kernel.number);
-        else
+        if (recall(Q("disabled", WORD(exec), WORD(node), instance_of(exec))))
             kept = list_kernel(exec, node, kernel, kept);
+        else
+            record_launch(kernel.number);
     }
     if (kept) remember(Q("nodes", WORD(exec)), kept);
     return error;
