@@ -28,7 +28,7 @@ class Supplier(Protocol):
         """Build in the background what is about to be asked for, in this order."""
 
     def expect(self, guesses: Iterable[Guess]) -> None:
-        """Build these in the background, after those and the longest first."""
+        """Build these in the background, after those that `start` was given."""
 
     def withdraw(self, test: str) -> None:
         """Give up the background builds that only this test was to ask for."""

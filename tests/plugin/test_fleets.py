@@ -92,6 +92,7 @@ def test_fuzz_examples_are_stored_and_replayed(suite):
     assert "skipped" not in after["test_probe_under_any_flags[nvrtc-sm80]"]["statuses"]
 
 
+@pytest.mark.internals
 def test_each_cell_goes_to_a_gateway_that_has_its_toolkit(suite, toolkits, monkeypatch):
     movable = [t for t in toolkits if t.found_by == "CUDAMATRIX_TOOLKIT_PATH"]
     if len(movable) < 2:

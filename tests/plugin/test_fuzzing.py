@@ -34,6 +34,7 @@ def test_there_are_enough_options_and_arguments_are_checked_early():
         strategies.arch_lists("9O")
 
 
+@pytest.mark.internals
 def test_each_example_gets_fresh_fixtures_and_is_counted(suite):
     suite.tests("""
         wide = []
@@ -124,6 +125,7 @@ def test_given_needs_no_settings(suite, workers):
     assert [fuzz["examples"] for fuzz in outcome.of("fuzz").values()] == [8, 8]
 
 
+@pytest.mark.internals
 def test_given_shrinks_and_keeps_a_database_key_for_each_cell_even_in_ci(suite, monkeypatch):
     monkeypatch.setenv("CI", "true")
     suite.tests(GIVEN + """

@@ -41,6 +41,7 @@ def run(suite, *args, archs="T4,90"):
     return suite.run("--cuda-suite", *args, archs=archs)
 
 
+@pytest.mark.internals
 def test_each_test_lives_in_its_cell_and_proves_only_what_it_launched(plain):
     suite = plain("""
         @pytest.mark.parametrize("n", [1, 2])
@@ -89,6 +90,7 @@ def test_each_test_lives_in_its_cell_and_proves_only_what_it_launched(plain):
     assert outcome.ret == 1
 
 
+@pytest.mark.internals
 def test_tests_are_chosen_as_usual(plain):
     suite = plain("""
         def test_old(): assert MAJOR > 7
@@ -169,12 +171,12 @@ def test_a_file_that_fails_to_import_fails_its_cell(plain):
     assert crashed.ret == 1 and "ended before it ran a test" in crashed.text
 
 
-def test_a_newer_gpu_is_not_stood_in_for(fake_suite):
+def test_a_newer_gpu_is_stood_in_for(fake_suite):
     fake_suite.write("driver.py", DRIVER)
     body = "def test_gpu():\n import driver\n assert not driver.call('cuInit', 0)\n"
     fake_suite.write("test_it.py", body + "def test_wrong(): assert 1 == 2\n")
     outcome = run(fake_suite, archs="120")
-    assert outcome.of("status") == {"test_gpu[sm120]": "built", "test_wrong[sm120]": "failed"}
+    assert outcome.of("status") == {"test_gpu[sm120]": "unverified", "test_wrong[sm120]": "failed"}
 
 
 def test_a_toolkit_that_a_framework_cannot_use_is_unsupported(suite, by_version):
@@ -266,6 +268,7 @@ def test_a_test_that_waits_for_the_whole_gpu_does_not_hold_up_the_next_worker(pl
         assert set(run(suite, "-n2", archs="75,80,90").of("outcome").values()) == {"passed"}
 
 
+@pytest.mark.internals
 def test_a_word_of_the_suite_keeps_its_meaning(plain):
     suite = plain("""
         def test_wgmma_sm90(): pass
@@ -341,6 +344,7 @@ def test_a_cell_that_proves_nothing_fails_the_run(plain, options):
     assert outcome.ret == 1 and "nothing was proven" in problem and "-t4" in problem
 
 
+@pytest.mark.internals
 def test_a_time_limit_costs_one_test_and_pytest_exit_ends_the_run(plain):
     suite = plain("""
         def test_sleeps(): __import__("time").sleep(600)
@@ -354,6 +358,7 @@ def test_a_time_limit_costs_one_test_and_pytest_exit_ends_the_run(plain):
     assert outcome.ret == 7 and "enough" in outcome.text
 
 
+@pytest.mark.internals
 def test_an_unknown_event_of_xdist_is_not_dropped(suite):
     suite.write(
         "conftest.py", "def pytest_configure_node(node): node.notify_inproc('novel', node=node)"
