@@ -6,6 +6,7 @@ import re
 import unicodedata
 
 _NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_NUMBER = re.compile(r"[0-9]+")
 _DECORATION = re.compile("[\"'`\u2018\u2019\u201c\u201d\ufeff\u200b\\[\\]()]")
 
 
@@ -28,3 +29,8 @@ def items(text: str) -> list[str]:
     """The items of a typed list, whatever its separators, quotes and brackets."""
     bare = _DECORATION.sub(" ", unicodedata.normalize("NFKC", text))
     return [item for item in re.split(r"(?:\\;|[\s,;])+", bare) if item]
+
+
+def natural(text: str) -> tuple[str, str]:
+    """A sort key that puts sm90 before sm100."""
+    return _NUMBER.sub(lambda number: number[0].zfill(12), text), text

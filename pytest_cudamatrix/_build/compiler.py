@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -56,7 +56,7 @@ COMPILERS: dict[str, Compiler] = {"nvcc": Nvcc(), "nvrtc": Nvrtc(), "host": Host
 CUDA_COMPILERS = tuple(name for name, each in COMPILERS.items() if each.compiles_device_code)
 
 
-def environment_of(compiler: str) -> tuple[tuple[str, str], ...]:
+def environment_of(compiler: str, of_cell: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
     """The variables that can change a compiler's builds, as they are now."""
-    names = sorted(COMPILERS[compiler].variables.intersection(os.environ))
-    return tuple((name, os.environ[name]) for name in names)
+    found = ((n, of_cell.get(n, os.environ.get(n))) for n in sorted(COMPILERS[compiler].variables))
+    return tuple((name, value) for name, value in found if value is not None)

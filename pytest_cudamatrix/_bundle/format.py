@@ -57,6 +57,9 @@ class Collected:
     per: str = "arch"
     own_archs: bool = False
     cmake: str = ""
+    cmake_args: tuple[str, ...] = ()
+    build_args: tuple[str, ...] = ()
+    ctest_args: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

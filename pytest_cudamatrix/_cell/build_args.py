@@ -14,7 +14,7 @@ from .._base.errors import InputError
 from .._base.limits import listed
 from .._build.compiler import COMPILERS, environment_of
 from .._build.request import KINDS, Kind, Request
-from .._cmdline.parse import expand_option_files, split_options
+from .._cmdline.parse import expand_option_files, overridden_by, split_options
 from .._cuda.arch_list import ArchList
 from .._cuda.arch_syntax import parse_explicit
 from .._cuda.flags import Flag, option_of
@@ -103,10 +103,11 @@ def request_for(
     """The build in one cell. An `added` flag yields to the test's own choice."""
     assert spec.toolkit is not None and spec.compiler is not None and spec.archs is not None
     own = [flag for flag in args.flags if isinstance(flag, Flag)]
-    generated = (*unclaimed(added, args.flags), *own)
+    generated = (*unclaimed(added, (*args.flags, *spec.flags)), *own)
     plain = [flag for flag in args.flags if not isinstance(flag, Flag)]
     takes_cuda_flags = COMPILERS[spec.compiler].compiles_device_code
-    plain = expand_option_files(plain, args.folder) if takes_cuda_flags else plain
+    if takes_cuda_flags:
+        plain = overridden_by(expand_option_files(plain, args.folder), spec.flags)
     if line_info and takes_cuda_flags and not {"-G", "-lineinfo"} & {*generated, *plain}:
         plain = ["-lineinfo", *plain]
     host, options = args.host or spec.host, split_options(plain)
@@ -133,7 +134,7 @@ def request_for(
         kind=args.kind,
         kernels=args.kernels,
         wants_lto=args.lto,
-        env=environment_of(spec.compiler),
+        env=environment_of(spec.compiler, dict(spec.variables)),
     )
 
 

@@ -38,6 +38,8 @@ class Cell:
         spec = context.spec
         assert spec.toolkit is not None and spec.compiler is not None and spec.archs is not None
         self.toolkit, self.compiler, self.archs = spec.toolkit, spec.compiler, spec.archs
+        # Its values on the axes of --cuda-axis, by their names.
+        self.axes: Mapping[str, str] = dict(spec.axes)
         self._context, self._folder = context, folder
 
     def __repr__(self) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NoReturn
 
 from .._base.diagnosis import Diagnosis
@@ -78,7 +79,9 @@ class CellContext:
     def target(self, archs: ArchList | None = None) -> Target:
         """The cell's GPU, and the one here that would run code for `archs`."""
         present = self.gpu(archs or self.archs) if self.runtime.gpus.driver.gpus else None
-        return Target(self.archs[0], self.spec.product, present, self.spec.toolkit)
+        spec = self.spec
+        target = Target(self.archs[0], spec.product, present, spec.toolkit)
+        return replace(target, cell_flags=spec.flags, variables=spec.variables)
 
     @property
     def session(self) -> GpuSession:
@@ -88,6 +91,7 @@ class CellContext:
         assert self._gpu is not None
         if self._session is None:
             runtime = self.runtime
+            runtime.gpus.use_variables(self.spec.variables)
             self._session = GpuSession(
                 runtime.gpus, self._gpu, exclusive=self._exclusive, sanitizer=runtime.sanitizer
             )

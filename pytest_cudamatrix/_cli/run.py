@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from .._gpu.devices import Gpus
 from .._gpu.driver import Driver, probe_driver
 from .._gpu.sanitizer import TOOLS, find_sanitizer
 from .._gpu.spec import read_gpu, read_runner
+from .._matrix.cell_options import parse_flags, parse_variables
 from .._report.printable import counted
 from .._runner import session
 from .._runner.session import Command, Place
@@ -34,6 +36,8 @@ _AS_IN_PYTEST: dict[str, dict[str, Any]] = {
     "require": {"choices": ("ran", "native"), "type": str.lower, "default": ""},
     "accept": {"metavar": "CODES", "action": "append"},
     "runner-gpu": {"metavar": "GPU"},
+    "flags": {"metavar": "FLAGS", "action": "append", "default": []},
+    "env": {"metavar": "NAME=VALUE", "action": "append", "default": []},
     "strict": {"action": "store_true"},
 }
 
@@ -120,7 +124,8 @@ def _target(args: argparse.Namespace, driver: Driver) -> Target:
     if len(toolkits) > 1:
         raise InputError(f"--toolkit={args.toolkit} names {len(toolkits)} toolkits; a cell has one")
     toolkit = next(iter(toolkits), None)
-    return Target(arch, product, present, toolkit, bool(specs), arch if args.retargeted else None)
+    target = Target(arch, product, present, toolkit, bool(specs), arch if args.retargeted else None)
+    return replace(target, cell_flags=parse_flags(args.flags), variables=parse_variables(args.env))
 
 
 def _named(name: str | None, driver: Driver) -> tuple[Arch, Product | None]:

@@ -19,6 +19,8 @@ _ATTACHED = re.compile(r"(-[IDULlO]|-[tm](?=\d+$))(.+)", re.DOTALL)
 _FILE_WORD = re.compile(r'(?:\\.|"(?:\\.|[^"\\])*"|[^\s"\\])+|(")', re.DOTALL)
 _LIST_ITEM = re.compile(r'(?:\\.|"[^"]*"|[^,"\\])+', re.DOTALL)
 _FORWARDING = ("-forward-unknown-to-host-compiler", "-forward-unknown-opts")
+_SINGLE_VALUED = {"-std", "-O", "-maxrregcount", "-rdc", "-default-stream", "-cudart"}
+_SINGLE_VALUED |= {"-fmad", "-ftz", "-prec-div", "-prec-sqrt"}
 _DEEPEST = 16
 MAX_RESPONSE_BYTES = 16 << 20
 _MOST_FILES = 1000
@@ -49,6 +51,17 @@ def split_options(tokens: Sequence[str]) -> list[Option]:
         else:
             options.append(Option(name or spelling, value if equals else None, (token,)))
     return options
+
+
+def overridden_by(words: Sequence[str], flags: Sequence[str]) -> list[str]:
+    """The words and then the flags. An option that a flag sets again goes, or nvcc would warn."""
+
+    def key(option: Option) -> str:
+        macro = (option.value or "").partition("=")[0]
+        return macro if option.name == "-D" else option.name * (option.name in _SINGLE_VALUED)
+
+    again = set(map(key, split_options(flags))) - {""}
+    return [*(t for o in split_options(words) if key(o) not in again for t in o.tokens), *flags]
 
 
 def list_items(value: str) -> list[str]:

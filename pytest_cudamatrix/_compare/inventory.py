@@ -14,9 +14,11 @@ class Row(NamedTuple):
     toolkit: str = ""
     compiler: str = ""
     host_compiler: str = ""
+    # The user's own, as in "opt=2 std=17".
+    axes: str = ""
 
     def __str__(self) -> str:
-        words = (self.toolkit and f"CUDA {self.toolkit}", self.compiler, self.host_compiler)
+        words = (self.toolkit and f"CUDA {self.toolkit}", *self[1:])
         return " ".join(filter(None, words)) or "no toolkit"
 
 

@@ -65,10 +65,13 @@ def _kept(items: list[Item], found: Pairing, why_not: Callable[[Item], str]) -> 
 def _paired_rows(old: Sequence[Row], new: Sequence[Row]) -> dict[Row, Row]:
     """Equal rows; then a toolkit or a host compiler with the one that took its place."""
     rows = {row: row for row in old if row in new}
+    is_single = all(len({row.axes for row in side}) == 1 for side in (old, new))
     alike: tuple[Callable[[Row], object], ...] = (
-        lambda row: (row.compiler, row.host_compiler),
-        lambda row: (row.compiler, row.toolkit),
-        lambda row: row.compiler,
+        lambda row: (row.compiler, row.axes, row.host_compiler),
+        lambda row: (row.compiler, row.axes, row.toolkit),
+        lambda row: (row.compiler, row.axes),
+        # One side has no axes of the user's, or their labels differ.
+        lambda row: row.compiler if is_single else row,
     )
     for kind in alike:
         for before in reversed([row for row in old if row not in rows]):

@@ -11,6 +11,7 @@ from .._base.errors import LoadError, NotRun
 from .._cuda.arch import sass_runs_on
 from .._cuda.arch_list import ArchList, covers
 from .._cuda.gpu import Gpu
+from .._os.process import variables_now
 from .._os.rpc import Child, ChildLost
 from .driver import Driver
 
@@ -25,7 +26,7 @@ def visible_only(gpu: Gpu) -> dict[str, str]:
     """The environment of a child that is to see this GPU alone."""
     listed = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
     device = listed[gpu.index].strip() if len(listed) > gpu.index else ""
-    return {**os.environ, "CUDA_VISIBLE_DEVICES": device or str(gpu.index)}
+    return {**variables_now(), "CUDA_VISIBLE_DEVICES": device or str(gpu.index)}
 
 
 class GpuChild:
@@ -66,6 +67,7 @@ class Gpus:
     def __init__(self, driver: Driver, turn: int = 0) -> None:
         self.driver, self._turn = driver, turn
         self._children: dict[Gpu, GpuChild] = {}
+        self._variables: tuple[tuple[str, str], ...] = ()
 
     def choose(self, archs: ArchList) -> Gpu:
         """The GPU that can prove the most. Raises NotRun if there is none."""
@@ -76,6 +78,12 @@ class Gpus:
         ranks = {gpu: fitness(archs, gpu) for gpu in gpus}
         best = [gpu for gpu in gpus if ranks[gpu] == max(ranks.values())]
         return best[self._turn % len(best)]
+
+    def use_variables(self, of_cell: tuple[tuple[str, str], ...]) -> None:
+        """A child that was started in a cell with other variables can't serve this one."""
+        if of_cell != self._variables:
+            self._variables = of_cell
+            self.close()
 
     def child(self, gpu: Gpu) -> GpuChild:
         """The GPU's child, started now if it has none that lives."""

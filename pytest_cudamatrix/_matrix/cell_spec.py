@@ -33,16 +33,33 @@ class CellSpec:
     product: Product | None = None
     # False where the test's marker asks for the present GPU as it is.
     stand_in: bool = True
+    # Its values on the user's own axes, and the flags and variables that it gets from them.
+    axes: tuple[tuple[str, str], ...] = ()
+    flags: tuple[str, ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()
+    # Those values as they end its id, and the ones among them that can change a build.
+    axis_ids: tuple[str, ...] = ()
+    build_axis_ids: tuple[str, ...] = ()
+    # A suite's cells are given to a shard before any test is collected.
+    is_sharded: bool = False
 
     @cached_property
     def id(self) -> str:
+        return self._named(self.axis_ids)
+
+    @cached_property
+    def build_id(self) -> str:
+        """The same for cells that can share their compiles."""
+        return self._named(self.build_axis_ids)
+
+    def _named(self, endings: tuple[str, ...]) -> str:
         parts = (
             self.toolkit_name and f"cuda{self.toolkit_name}",
             self.compiler,
             id_safe(self.host_name),
             self.product.label if self.product else label(self.archs) if self.archs else "",
         )
-        return "-".join(part for part in parts if part) or "cuda"
+        return "-".join(part for part in (*parts, *endings) if part) or "cuda"
 
 
 def id_safe(name: str) -> str:

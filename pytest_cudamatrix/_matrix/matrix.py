@@ -19,7 +19,9 @@ from .._cuda.selectors import Choice
 from .._toolkit.host_compiler import default_host, refusal
 from .._toolkit.probe.host import HostCompiler
 from .._toolkit.toolkit import Toolkit
+from .axes import UserAxis, filled, filled_words, placeholders_in
 from .cell_spec import CellSpec, untargetable
+from .selection import Combinations, Selection
 
 # For host code, which is built once for each toolkit and has no architecture.
 PER_TOOLKIT = "toolkit"
@@ -70,26 +72,83 @@ class Matrix:
     rows: tuple[ToolkitRow, ...]
     # Empty unless the user chose.
     compilers: tuple[str, ...] = ()
+    axes: tuple[UserAxis, ...] = ()
+    # For every cell, with placeholders for its values on those axes.
+    flags: tuple[str, ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()
+    # Each chooses among what the one before has left. A bundle's own comes first.
+    selections: tuple[Selection, ...] = ()
 
     @cached_property
     def archs(self) -> tuple[Arch, ...]:
         return tuple(sorted({arch for row in self.rows for archs in row.lists for arch in archs}))
 
+    @cached_property
+    def chosen_values(self) -> tuple[tuple[Arch, ...], tuple[str, ...]]:
+        """The architectures and toolkit versions that the user's rules have left."""
+        if not self.selections:
+            return self.archs, tuple(str(row.toolkit.version) for row in self.rows)
+        cells = self.plain_cells(self.compilers or ("nvcc", "nvrtc"))
+        kept = self.combined(cells, self.axes).cells()
+        archs = sorted({arch for cell in kept for arch in cell.archs or ()})
+        return tuple(archs), (*dict.fromkeys(str(c.toolkit.version) for c in kept if c.toolkit),)
+
     def specs(self, fixtures: frozenset[str], narrowing: Narrowing) -> list[CellSpec]:
         """The cells of a test that uses these fixtures, each once."""
+        if (fixtures, narrowing) not in self._known:
+            self._known[fixtures, narrowing] = self._specs(fixtures, narrowing)
+        return self._known[fixtures, narrowing]
+
+    def suite_specs(self, per: str) -> list[CellSpec]:
+        """The cells of an unchanged suite, whose frameworks choose their compilers themselves."""
+        cells = self._cells([_host_axis, _arch_axis((), whole=per == "list")], Narrowing())
+        return _distinct(self._selected(cells, self.axes))
+
+    def plain_cells(self, compilers: tuple[str, ...] = ()) -> list[CellSpec]:
+        """One for each architecture, before the user's axes and rules."""
+        narrowing = Narrowing(compilers=compilers)
+        axes = [self._compiler_axis(narrowing), _host_axis, _arch_axis((), whole=False)]
+        return _distinct(self._cells(axes, narrowing))
+
+    def combined(self, cells: Iterable[CellSpec], axes: Sequence[UserAxis]) -> Combinations:
+        combinations = Combinations(_distinct(cells), axes, lambda cell: checked(cell).unsupported)
+        for selection in self.selections:
+            combinations.select(selection)
+        return combinations
+
+    @cached_property
+    def _known(self) -> dict[tuple[frozenset[str], Narrowing], list[CellSpec]]:
+        return {}
+
+    def _specs(self, fixtures: frozenset[str], narrowing: Narrowing) -> list[CellSpec]:
         builds = "cuda_cell" in fixtures
         per = narrowing.per or ("arch" if builds else "list")
         whole = per == "list" and "cuda_arch" not in fixtures
         axes = [self._compiler_axis(narrowing), _host_axis] if builds else []
         axes += [_no_arch_axis if per == PER_TOOLKIT else _arch_axis(narrowing.archs, whole=whole)]
-        cells = self._cells(axes, narrowing)
+        own = self.axes
+        if not builds or per == PER_TOOLKIT:
+            # Of the user's axes, only labels and variables reach these.
+            read = placeholders_in(value for _, value in self.variables)
+            own = tuple(axis for axis in own if len(axis.values) == 1 or axis.name in read)
+        cells = self._selected(self._cells(axes, narrowing), own)
         return _distinct(cells if builds else (_seen_by(fixtures, cell) for cell in cells))
 
-    def suite_specs(self, per: str) -> list[CellSpec]:
-        """The cells of an unchanged suite, whose frameworks choose their compilers themselves."""
-        return _distinct(
-            self._cells([_host_axis, _arch_axis((), whole=per == "list")], Narrowing())
-        )
+    def _selected(self, cells: Iterable[CellSpec], axes: Sequence[UserAxis]) -> Iterator[CellSpec]:
+        for cell, numbers in self.combined(cells, axes).chosen():
+            # A list that has lost an architecture may be one that its toolkit can build.
+            cell = checked(cell)
+            pairs = list(zip(axes, numbers, strict=True))
+            values = {axis.name: axis.values[number] for axis, number in pairs}
+            takes_flags = cell.compiler != "host" and len(axes) == len(self.axes)
+            yield replace(
+                cell,
+                axes=tuple(values.items()),
+                flags=filled_words(self.flags, values) * takes_flags,
+                variables=tuple((name, filled(text, values)) for name, text in self.variables),
+                axis_ids=tuple(axis.ids[number] for axis, number in pairs),
+                build_axis_ids=tuple(axis.ids[n] for axis, n in pairs if axis.changes_builds),
+            )
 
     def _cells(self, axes: Sequence[Axis], narrowing: Narrowing) -> Iterator[CellSpec]:
         """The toolkit is the first axis, and the last one varies fastest."""
@@ -99,7 +158,7 @@ class Matrix:
                 cells = [CellSpec(row.toolkit, toolkit_name=row.name, stand_in=stand_in)]
                 for axis in axes:
                     cells = [split for cell in cells for split in axis(row, cell)]
-                yield from map(checked, cells)
+                yield from cells
 
     def _compiler_axis(self, narrowing: Narrowing) -> Axis:
         def axis(row: ToolkitRow, cell: CellSpec) -> Iterator[CellSpec]:
@@ -156,11 +215,11 @@ def checked(cell: CellSpec) -> CellSpec:
 
 def _seen_by(fixtures: frozenset[str], cell: CellSpec) -> CellSpec:
     """The cell without the axes that these fixtures don't give."""
+    if "cuda_toolkit" not in fixtures:
+        cell = replace(cell, toolkit=None, toolkit_name="", unsupported="")
     if fixtures == {"cuda_toolkit"}:
-        return CellSpec(cell.toolkit, toolkit_name=cell.toolkit_name)
-    if "cuda_toolkit" in fixtures:
-        return replace(cell, product=None)
-    return CellSpec(archs=cell.archs, whole_list=cell.whole_list)
+        cell = replace(cell, archs=None, whole_list=False, unsupported="")
+    return replace(cell, product=None)
 
 
 def _distinct(cells: Iterable[CellSpec]) -> list[CellSpec]:

@@ -159,3 +159,8 @@ def _drain(
     except subprocess.TimeoutExpired:
         return False
     return True
+
+
+def variables_now() -> dict[str, str]:
+    """A copy of the environment. Unlike `dict`, it bears a variable's removal by another thread."""
+    return {name: value for name in list(os.environ) if (value := os.getenv(name)) is not None}

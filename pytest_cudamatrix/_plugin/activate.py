@@ -76,8 +76,7 @@ def _plugins(
         from .suite.selection import Assignment, SelectionPlugin
 
         assignment = from_data(worker[ASSIGNMENT], Assignment)
-        specs = run.matrix.suite_specs(settings.per)
-        cell = next((spec for spec in specs if spec.id == assignment.cell), None)
+        cell = next((spec for spec in run.suite_cells if spec.id == assignment.cell), None)
         plugins.append(SelectionPlugin(config, assignment, cell))
     if settings.has_project and not cell:
         from .project.hooks import ProjectPlugin, projects_of, scheduler_for
@@ -111,6 +110,10 @@ def _plugins(
         if projects:
             scheduler = scheduler_for(config, run, runtime, resources)
             plugins.append(ProjectPlugin(run, projects, scheduler))
+    if settings.shard and not cell:
+        from .sharding import ShardPlugin
+
+        plugins.append(ShardPlugin(settings.shard))
     if not worker:
         from .reporter import ReportPlugin
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import pytest
+from _pytest.junitxml import xml_key
 from _pytest.mark import KeywordMatcher
 from _pytest.runner import runtestprotocol
 
@@ -20,6 +21,11 @@ def is_our_fixture(metafunc: pytest.Metafunc, name: str) -> bool:
         if name not in definition.argnames:
             break
     return False
+
+
+def junit_writer(config: pytest.Config) -> Any:
+    """The plugin that writes --junitxml, if that was asked for."""
+    return config.stash.get(xml_key, None)
 
 
 def without_conftests(config: Any) -> None:

@@ -43,6 +43,7 @@ def _place(nodeid: str, spec: CellSpec) -> dict[str, Any]:
         "archs": tuple(spec.archs or ()),
         "test": without_cell(nodeid, nodeid.rfind(spec.id)),
         "gpu_model": spec.product.name if spec.product else None,
+        "axes": dict(spec.axes),
     }
 
 
@@ -52,6 +53,8 @@ class Plan:
 
     cells: tuple[CellResult, ...] = ()
     deselected: tuple[CellResult, ...] = ()
+    # Under --cuda-shard, a checksum of the tests of all shards.
+    shared_out: str = ""
 
 
 def planned_rows(items: Iterable[pytest.Item]) -> tuple[CellResult, ...]:
@@ -70,6 +73,7 @@ class Output:
     problems: tuple[str, ...] = ()
 
 
+SHARED_OUT = pytest.StashKey[str]()
 OUTPUT = pytest.StashKey[Output]()
 # The row that this process made last, and its data. A reporter here need not read that back.
 LAST_ROW = pytest.StashKey[tuple[CellResult, object]]()

@@ -56,6 +56,7 @@ def cells_of(
     ]
     has = [f"archs {','.join(matrix.archs)}", f"toolkits {','.join(r.name for r in matrix.rows)}"]
     has += [f"compilers {','.join(matrix.compilers)}"] if matrix.compilers else []
+    has += ["after --cuda-only and --cuda-exclude"] * bool(matrix.selections)
     reason = f"cuda_matrix({', '.join(wanted)}) leaves no cell of {'; '.join(has)}"
     return [(CellSpec(), [cell_mark(CellSpec()), pytest.mark.skip(reason=reason)])]
 

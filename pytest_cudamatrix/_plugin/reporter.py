@@ -8,22 +8,24 @@ from typing import Any
 
 import pytest
 
+from .._build.cache.store import digest
 from .._bundle.format import Collected, Contents, write_bundle
 from .._cuda.plain_data import from_data, to_data
 from .._os.user_dirs import cache_home, untrusted_cache
-from .._report.coverage import idle_cells, unproven
+from .._report.coverage import idle_cells, still_asked, unproven
 from .._report.github import github_annotations
-from .._report.model import CellResult, Report
+from .._report.model import CellResult, Report, Shard
 from .._report.terminal import summary_lines
 from .._verdict.judge import Rules, judge
 from .._verdict.observation import Ending, Observation
 from .baseline import Baseline
 from .failures import REPORT, FailuresPlugin
 from .header import header_lines
+from .junit import add_project_tests
 from .options import COMMAND_LINE, flag_of
 from .outcome import COLLECTED, LAST_ROW, OUTPUT, Output, Plan, with_verdict
 from .run_config import RunConfig
-from .unused_options import unserved_targets, without_effect
+from .unused_options import left_out, unserved_targets, without_effect
 
 _TOOLKIT_FIELDS = ("version", "root", "found_by", "nvcc", "nvrtc", "archs")
 _STOPPED_EARLY = "tests stopped at their first run: any build that comes later is not in the bundle"
@@ -84,7 +86,9 @@ class ReportPlugin:
             self._plan = from_data(plan, Plan)
         if cell := extras.pop("cudamatrix_cell", None):
             last = self._config.stash.get(LAST_ROW, None)
-            self._add(last[0] if last and last[1] is cell else from_data(cell, CellResult))
+            row = last[0] if last and last[1] is cell else from_data(cell, CellResult)
+            self._add(row)
+            add_project_tests(self._config, row)
         elif report.failed and report.when not in ("setup", "call", "teardown"):
             cause = extras.get("cudamatrix_cause")
             self._crashed[report.nodeid] = Ending("failed", str(report.longrepr), cause)
@@ -110,6 +114,7 @@ class ReportPlugin:
         problems = () if cut_short else tuple(self._problems(plan, cells))
         if cells and not cut_short:
             self._notes.update(dict.fromkeys(without_effect(self._run, cells)))
+        self._notes.update(dict.fromkeys(left_out(self._run)))
         if foreign := untrusted_cache():
             self._notes[f"another user owns {foreign}, so the cache is {cache_home()}"] = None
         if session.testsfailed and self._run.keep_files:
@@ -121,10 +126,16 @@ class ReportPlugin:
             problems,
             interrupted,
             tuple(self._notes),
+            shards=self._shards(plan, cells),
         )
-        report = self._baseline.held_against(report, plan, in_part=bool(cut_short or self._picked))
+        in_part = cut_short or self._picked or report.shards or self._run.matrix.selections
+        report = self._baseline.held_against(report, plan, in_part=bool(in_part))
         self._report = self._config.stash[REPORT] = self._written(report)
         passing = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+        is_suite_elsewhere = self._run.settings.suite and not self._run.suite_cells
+        if exitstatus in passing and report.shards and (plan.deselected or is_suite_elsewhere):
+            # There may be more shards than cells.
+            exitstatus = session.exitstatus = pytest.ExitCode.OK
         if self._report.problems and (
             exitstatus == pytest.ExitCode.OK or (cells and exitstatus in passing)
         ):
@@ -165,25 +176,42 @@ class ReportPlugin:
         return [{name: data[name] for name in _TOOLKIT_FIELDS} for data in described]
 
     def _problems(self, plan: Plan, cells: tuple[CellResult, ...]) -> list[str]:
-        settings, matrix = self._run.settings, self._run.matrix
-        problems = list(self._of_workers)
-        if settings.require_gpu and not any(cell.ran for cell in cells):
+        settings, problems = self._run.settings, list(self._of_workers)
+        is_empty_shard = settings.shard and all(cell.status == "unsupported" for cell in cells)
+        if settings.require_gpu and not (is_empty_shard or any(cell.ran for cell in cells)):
             problems.append("--cuda-require-gpu: no cell ran on a GPU")
-        versions = [str(row.toolkit.version) for row in matrix.rows]
-        archs = matrix.archs if self._asked_for("archs", cells) else ()
-        if self._run.own_archs:
-            archs = tuple(sorted({arch for cell in cells for arch in cell.archs}))
-        toolkits = versions if self._asked_for("toolkits", cells) else []
-        if cells and not any(cell.toolkit for cell in cells) and not self._typed("toolkits"):
-            toolkits = []
-        problems += unproven(cells, plan.deselected, map(str, archs), toolkits, self._picked)
+        problems += [] if settings.shard else unproven(cells, *self._asked(plan, cells))
         if (settings.suite or settings.package) and not self._picked:
-            ids = [spec.id for spec in matrix.suite_specs(settings.per)]
+            ids = [spec.id for spec in self._run.suite_cells]
             problems += idle_cells(cells, ids, must_run=settings.suite and bool(settings.require))
         problems += unserved_targets(self._run) if cells else []
         if settings.export and any(cell.outcome == "skipped" and cell.images for cell in cells):
             self._notes[_STOPPED_EARLY] = None
         return problems
+
+    def _asked(
+        self, plan: Plan, cells: tuple[CellResult, ...]
+    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The architectures and the toolkits for which something has to be built."""
+        archs, toolkits = self._run.matrix.chosen_values
+        archs = archs if self._asked_for("archs", cells) else ()
+        if self._run.own_archs:
+            archs = tuple(sorted({arch for cell in cells for arch in cell.archs}))
+        is_unused = cells and not any(cell.toolkit for cell in cells)
+        if not self._asked_for("toolkits", cells) or (is_unused and not self._typed("toolkits")):
+            toolkits = ()
+        return still_asked(cells, plan.deselected, map(str, archs), toolkits, self._picked)
+
+    def _shards(self, plan: Plan, cells: tuple[CellResult, ...]) -> tuple[Shard, ...]:
+        settings, matrix = self._run.settings, self._run.matrix
+        if settings.shard is None:
+            return ()
+        # A shard knows only those tests of a suite that run in its own cells.
+        whole = (
+            [s.id for s in matrix.suite_specs(settings.per)] if settings.suite else plan.shared_out
+        )
+        checksum = digest(ascii(whole).encode())[:16]
+        return (Shard(*settings.shard, checksum, *self._asked(plan, cells)),)
 
     def _typed(self, name: str) -> bool:
         words = map(str, self._config.invocation_params.args)

@@ -28,6 +28,7 @@ from .._toolkit.search import select_toolkits
 from .._toolkit.specs import parse_version
 from .gateways import OwnMachine, matrix_of, probe_gateways, slot_folder
 from .options import BUNDLE, COMMAND_LINE
+from .own_axes import with_own_axes
 from .run_config import RunConfig, WorkerInput
 from .settings import Settings, read_settings
 
@@ -41,6 +42,7 @@ _DEMANDS: tuple[str, ...] = (
     "import",
 )
 _DEMANDS += ("cmake", "command", "suite", "package")
+_OF_OWN_AXES = ("axis", "flags", "env", "only", "exclude", "cover")
 
 
 def resolve_run(config: pytest.Config, resources: contextlib.ExitStack) -> RunConfig:
@@ -104,6 +106,13 @@ def _with_matrix(run: RunConfig, config: pytest.Config, handed: WorkerInput | No
         origins = {**settings.origins, "cmake": ("as exported", BUNDLE)}
         folder = Path(os.path.normpath(config.rootpath / bundle.collected.cmake))
         settings = replace(settings, cmake=folder, origins=origins)
+    if bundle:
+        settings = replace(
+            settings,
+            cmake_args=settings.cmake_args or bundle.collected.cmake_args,
+            build_args=settings.build_args or bundle.collected.build_args,
+            ctest_args=settings.ctest_args or bundle.collected.ctest_args,
+        )
     run = replace(run, settings=settings, own_archs=own_archs and bool(settings.compile_commands))
     gateways = probe_gateways(config, settings)
     driver = Driver(handed.gpus) if handed and handed.gpus else probe_driver()
@@ -118,6 +127,8 @@ def _with_matrix(run: RunConfig, config: pytest.Config, handed: WorkerInput | No
         matrix = matrix_of(gateways, settings)
     else:
         matrix = _local_matrix(settings, driver)
+    if not handed and (any(name in settings.origins for name in _OF_OWN_AXES)):
+        matrix = with_own_axes(matrix, settings, config)
     run = replace(run, matrix=matrix, driver=driver, bundle=bundle, gateways=gateways)
     if gateways or config.option.collectonly:
         return run
@@ -171,10 +182,9 @@ def _bundled_matrix(settings: Settings, matrix: Matrix, driver: Driver) -> Matri
         )
     compilers = settings.compilers or matrix.compilers
     if settings.archs:
-        return resolve(
-            {r.toolkit: r.pairings for r in rows}, settings.archs, compilers, driver.gpus
-        )
-    return Matrix(rows, compilers)
+        toolkits = {row.toolkit: row.pairings for row in rows}
+        rows = resolve(toolkits, settings.archs, compilers, driver.gpus).rows
+    return replace(matrix, rows=rows, compilers=compilers)
 
 
 def _check_gpu(settings: Settings, driver: Driver) -> None:

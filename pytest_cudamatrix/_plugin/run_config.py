@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from .._bundle.format import Manifest
@@ -54,6 +55,15 @@ class RunConfig:
     own_archs: bool = False
     # Under --cuda-no-cache, this keeps the run's folder from being removed, and returns it.
     keep_files: Callable[[], Path] | None = None
+
+    @cached_property
+    def suite_cells(self) -> list[CellSpec]:
+        """Those of an unchanged suite that fall to this run."""
+        cells, shard = self.matrix.suite_specs(self.settings.per), self.settings.shard
+        if shard is None:
+            return cells
+        own = shard.builds_among(cells)
+        return [replace(cell, is_sharded=True) for cell in cells if cell.build_id in own]
 
     def local(self, spec: CellSpec) -> CellSpec:
         """The cell with this machine's compilers."""

@@ -16,15 +16,16 @@ from .._cell.runtime import Runtime
 from .._cuda.plain_data import to_data
 from .._os import workspaces
 from .._os.user_dirs import cache_home
-from .._report.model import CellResult
 from .._verdict.observation import PASSED, Ending, Verdict
 from .gateways import Needs
 from .internals import end_with, kept_failure
-from .marks import skip_if_parameter_excludes, spec_of
+from .junit import properties_of
+from .marks import SPEC, skip_if_parameter_excludes, spec_of
 from .outcome import (
     LAST_ROW,
     OUTCOME,
     OUTPUT,
+    SHARED_OUT,
     CellOutcome,
     Output,
     Plan,
@@ -34,13 +35,13 @@ from .outcome import (
 from .run_config import RunConfig
 
 _LOG_SHOWN = 4000
-_PROPERTIES = ("toolkit", "compiler", "host_compiler", "status", "reason")
 
 
 class RunPlugin:
     def __init__(self, run: RunConfig, runtime: Runtime) -> None:
         self._run, self._runtime = run, runtime
         self._plan, self._plan_sent = Plan(), False
+        self._variables = pytest.MonkeyPatch()
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """The cache may be within the project, and it holds copies of the project's tests."""
@@ -52,7 +53,8 @@ class RunPlugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._plan = replace(self._plan, cells=planned_rows(session.items))
+        shared_out = session.config.stash.get(SHARED_OUT, "")
+        self._plan = replace(self._plan, cells=planned_rows(session.items), shared_out=shared_out)
         specs = {item: spec for item in session.items if (spec := spec_of(item))}
         if channel := getattr(session.config, "workerinput", {}).get("cudamatrix_channel"):
             channel.send(to_data({item.nodeid: Needs.of(spec) for item, spec in specs.items()}))
@@ -61,6 +63,9 @@ class RunPlugin:
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         if (spec := spec_of(item)) and OUTCOME not in item.stash:
             open_outcome(item, self._runtime, self._run.local(spec))
+        # A suite's worker has had them from its start.
+        for name, value in spec.variables if spec and SPEC not in item.stash else ():
+            self._variables.setenv(name, value)
         return (yield)
 
     @pytest.hookimpl(specname="pytest_runtest_setup")
@@ -95,8 +100,11 @@ class RunPlugin:
         outcome = item.stash.get(OUTCOME, None)
         if outcome is None:
             return (yield)
-        with outcome.context.until_released():
-            return (yield)
+        try:
+            with outcome.context.until_released():
+                return (yield)
+        finally:
+            self._variables.undo()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -111,7 +119,7 @@ class RunPlugin:
             if call.when == "teardown" and not outcome.is_example:
                 del item.stash[OUTCOME]
                 result = outcome.result(item, self._run)
-                report.user_properties.extend(_properties(result))
+                report.user_properties.extend(properties_of(result))
                 data = vars(report)["cudamatrix_cell"] = to_data(result)
                 item.config.stash[LAST_ROW] = result, data
         if hasattr(item.config, "workerinput") and not (
@@ -186,13 +194,6 @@ def _present(
         path, line, _ = item.reportinfo()
         report.longrepr = (str(path), (line or 0) + 1, report.longrepr[2])
         vars(report)["cudamatrix_built"] = verdict.status == "built"
-
-
-def _properties(result: CellResult) -> list[tuple[str, object]]:
-    values = {name: getattr(result, name) for name in _PROPERTIES}
-    values["archs"] = ",".join(result.archs)
-    values["diagnosis"] = ",".join(diagnosis.code for diagnosis in result.diagnoses)
-    return [(f"cuda.{name}", value) for name, value in values.items() if value]
 
 
 def _show_plainly(item: pytest.Item, report: pytest.TestReport, error: BaseException) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -25,6 +24,11 @@ from .._cuda.gpu import Gpu
 from .._cuda.products import joined_names
 from .._gpu.sanitizer import TOOLS
 from .._gpu.spec import read_gpu, read_runner
+from .._matrix.axes import UserAxis, parse_axes
+from .._matrix.cell_options import parse_flags, parse_variables, split_words
+from .._matrix.rules import terms_of
+from .._matrix.selection import STRENGTHS
+from .._matrix.shards import Share, parse_share
 from .._toolkit.install.libraries import parse_libraries
 from .._verdict.accepting import accepted_codes
 from .options import COMMAND_LINE, OPTIONS, SOURCE_OPTIONS, flag_of, given
@@ -40,6 +44,13 @@ class Settings:
     toolkits: tuple[str, ...] = ()
     compilers: tuple[str, ...] = ()
     host_compilers: tuple[str, ...] = ()
+    axis: tuple[UserAxis, ...] = ()
+    flags: tuple[str, ...] = ()
+    env: tuple[tuple[str, str], ...] = ()
+    only: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    cover: str = "all"
+    shard: Share | None = None
     install: bool = False
     reference: bool = False
     # Each glob with the folder that it starts from.
@@ -48,6 +59,8 @@ class Settings:
     compile_commands: tuple[Path, ...] = ()
     cmake: Path | None = None
     cmake_args: tuple[str, ...] = ()
+    build_args: tuple[str, ...] = ()
+    ctest_args: tuple[str, ...] = ()
     # Each step's words, with the folder that it runs in.
     command: tuple[tuple[Path, tuple[str, ...]], ...] = ()
     suite: bool = False
@@ -118,6 +131,17 @@ class _Raw:
         parts = (part.strip() for value in self.values for part in re.split(r"[\n|]", value))
         return [part.strip("\"'") for part in parts if part]
 
+    @property
+    def texts(self) -> list[str]:
+        """Each repeat, or each line in a file, with whatever it holds."""
+        lines = self.values if self.repeated else "\n".join(self.values).splitlines()
+        found = [line.strip(" \t\r\ufeff") for line in lines]
+        return found if self.repeated else list(filter(None, found))
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        return split_words(self.values)
+
     def path(self, text: str) -> Path:
         if not text:
             raise InputError("the path is empty")
@@ -141,7 +165,7 @@ def read_settings(config: pytest.Config) -> Settings:
         except (InputError, OSError) as error:
             raise InputError(f"{flag_of(name)} (from {origin}): {error}") from None
         setattr(settings, "import_" if name == "import" else name, parsed)
-        if placeholder and not isinstance(parsed, tuple):
+        if placeholder and type(parsed) is not tuple:
             lost = [text for text in raw.values if text != raw.values[-1]]
             flag = flag_of(name)
             settings.overridden += [
@@ -149,6 +173,8 @@ def read_settings(config: pytest.Config) -> Settings:
             ]
             raw = replace(raw, values=raw.values[-1:])
         shown = "|".join(raw.values) if name == "archs" and raw.repeated else ",".join(raw.values)
+        if name in ("axis", "env", "only", "exclude"):
+            shown = " | ".join(raw.texts)
         settings.origins[name] = (" ".join(shown.split()), origin)
     if settings.export and settings.import_:
         raise InputError("--cuda-export and --cuda-import can't be used in one run")
@@ -267,10 +293,7 @@ def _commands(raw: _Raw) -> tuple[tuple[Path, tuple[str, ...]], ...]:
 
 
 def _cmake_args(raw: _Raw) -> tuple[str, ...]:
-    try:
-        words = tuple(word for value in raw.values for word in shlex.split(value))
-    except ValueError as error:
-        raise InputError(f"it can't be split into words: {error}") from None
+    words = raw.arguments
     for word in words:
         if _THE_CELLS_OWN.match(word) and "{cuda_home}" not in word:
             raise InputError(
@@ -280,6 +303,22 @@ def _cmake_args(raw: _Raw) -> tuple[str, ...]:
     return words
 
 
+def _ctest_args(raw: _Raw) -> tuple[str, ...]:
+    for word in filter(_OURS_IN_CTEST.fullmatch, raw.arguments):
+        raise InputError(
+            f"{word} can't be given: the plugin runs the tests of the cell's build one at a time, "
+            "and reads their results; for a JUnit file, use pytest's --junitxml"
+        )
+    return raw.arguments
+
+
+def _rules(raw: _Raw) -> tuple[str, ...]:
+    return tuple(rule for rule in dict.fromkeys(raw.texts) if terms_of(rule))
+
+
+_OURS_IN_CTEST = re.compile(
+    r"-j\d*|-O|--(?:parallel|output-junit|output-log|test-dir|rerun-failed)(?:=.*)?"
+)
 _THE_CELLS_OWN = re.compile(r"(?:-D)?CMAKE_CUDA_(?:ARCHITECTURES|COMPILER)[:=]|-[SB]")
 _AFTER_SUFFIX = r"(?:(?<=\.json)|(?<=\.html)|(?<=\.md))[,; ]+"
 
@@ -288,11 +327,20 @@ _PARSERS: dict[str, Callable[[_Raw], object]] = {
     "toolkits": _names_or_paths,
     "compilers": lambda raw: tuple(sorted({_one_of(word, CUDA_COMPILERS) for word in raw.words})),
     "host_compilers": _names_or_paths,
+    "axis": lambda raw: parse_axes(raw.texts),
+    "flags": lambda raw: parse_flags(raw.values),
+    "env": lambda raw: parse_variables(raw.texts),
+    "only": _rules,
+    "exclude": _rules,
+    "cover": lambda raw: _one_of(raw.last, tuple(STRENGTHS)),
+    "shard": lambda raw: parse_share(raw.last),
     "sources": lambda raw: tuple((raw.folder, glob) for glob in raw.lines),
     SOURCE_OPTIONS: lambda raw: tuple(line for v in raw.values for line in v.splitlines()),
     "compile_commands": lambda raw: tuple(dict.fromkeys(map(raw.path, raw.lines or [""]))),
     "cmake": lambda raw: _project(raw, ("CMakeLists.txt",)),
     "cmake_args": _cmake_args,
+    "build_args": lambda raw: raw.arguments,
+    "ctest_args": _ctest_args,
     "command": _commands,
     "package": lambda raw: _project(raw, ("pyproject.toml", "setup.py")),
     "libraries": lambda raw: tuple(parse_libraries(raw.words)),

@@ -5,14 +5,17 @@ from __future__ import annotations
 import difflib
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from .._binary.verdict import images_verdict
 from .._cuda.image import Image
+from .._matrix.selection import Selection
 from .._report.model import CellResult
 from .options import OPTIONS, SOURCE_OPTIONS, flag_of
 from .run_config import RunConfig
 
 _OTHER_VARIABLES = ("HOME", "TOOLKIT_PATH", "LOCK_DIR", "NVRTC_INCLUDE", "CONDA_CHANNEL")
+_FOR_CMAKE = ("cmake_args", "build_args", "ctest_args")
 _FOR_COMPILERS = ("install", "jobs", "cache_size", "no_cache")
 
 
@@ -35,6 +38,21 @@ def unserved_targets(run: RunConfig) -> Iterator[str]:
                     yield f"{found.code}: {what}: {found.summary}; {found.fix}"
 
 
+def left_out(run: RunConfig) -> Iterator[str]:
+    """What each choice of cells leaves of those that a test without markers would have."""
+    matrix, cells = run.matrix, run.matrix.plain_cells() if run.matrix.selections else []
+    every = replace(matrix, selections=()).combined(cells, matrix.axes)
+    for selection in matrix.selections:
+        steps = [(f"--cuda-only={' | '.join(selection.only)}", Selection(only=selection.only))]
+        steps += [(f"--cuda-exclude={r}", Selection(exclude=(r,))) for r in selection.exclude]
+        steps.append((f"--cuda-cover={selection.cover}", Selection(cover=selection.cover)))
+        for option, step in steps:
+            before = len(every)
+            every.select(step)
+            if step != Selection():
+                yield f"{option} left out {before - len(every):,} of {before:,} cells"
+
+
 def without_effect(run: RunConfig, cells: Sequence[CellResult]) -> Iterator[str]:
     settings = run.settings
     collects = bool(settings.sources or settings.compile_commands)
@@ -42,7 +60,7 @@ def without_effect(run: RunConfig, cells: Sequence[CellResult]) -> Iterator[str]
     reasons = {
         "per": not (collects or settings.has_project)
         and "it is for collected files and projects; a test takes cuda_matrix(per=)",
-        "cmake_args": not settings.cmake and "it needs --cuda-cmake=DIR",
+        **dict.fromkeys(_FOR_CMAKE, not settings.cmake and "it needs --cuda-cmake=DIR"),
         "fuzz": settings.fuzz and not fuzzed and "no cuda_cell test built without flags",
         "fuzz_families": not settings.fuzz and "it needs --cuda-fuzz=N",
         "fuzz_seed": not fuzzed and "nothing was fuzzed",
@@ -64,7 +82,7 @@ def without_effect(run: RunConfig, cells: Sequence[CellResult]) -> Iterator[str]
         ("compilers", settings.compilers, {cell.compiler for cell in cells if cell.command}),
         ("host_compilers", settings.host_compilers, {c.host_compiler for c in cells if c.command}),
     ):
-        for name in (name for name in names if name not in used):
+        for name in (name for name in names if name not in used and not settings.shard):
             yield f"{flag_of(option)}={name} was asked for, but nothing was built with it"
     known = [
         f"CUDAMATRIX_{n.upper()}"

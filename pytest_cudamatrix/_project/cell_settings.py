@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from .._cell.context import CellContext
 from .._cell.runtime import Runtime
 from .._cuda.arch_list import covers
+from .._matrix.axes import filled_words
 from .._matrix.cell_spec import CellSpec
 from .._standin.environment import with_stand_ins
 from .._standin.target import Target
@@ -52,7 +54,7 @@ def home_of(spec: CellSpec) -> str:
     return str(toolkit.home or toolkit.root)
 
 
-def filled_in(word: str, spec: CellSpec) -> str:
-    """A word of a command, with its placeholders. Other braces are the command's own."""
-    archs = " ".join(spec.archs or ())
-    return word.replace("{archs}", archs).replace("{cuda_home}", home_of(spec))
+def filled_in(words: Iterable[str], spec: CellSpec) -> list[str]:
+    """The words of a command, with the cell's values for their placeholders."""
+    values = {"archs": " ".join(spec.archs or ()), "cuda_home": home_of(spec), **dict(spec.axes)}
+    return list(filled_words(words, values))

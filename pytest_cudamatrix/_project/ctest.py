@@ -15,7 +15,9 @@ from .._runner import causes
 from .._runner.session import Session
 from .._verdict.judge import judge
 from .._verdict.observation import PASSED, Ending, Observation, Verdict
+from .cell_settings import filled_in
 from .model import StepResult
+from .presets import for_the_cell, value_of
 from .step import Step
 
 _STARTED = re.compile(rb"^ +Start +(\d+): (.*)$", re.M)
@@ -67,18 +69,29 @@ class _Attribution:
         return next(reversed(self.names), 0)
 
 
+def _ctest_line(step: Step) -> tuple[list[str], Path]:
+    """With the folder in which it runs."""
+    workspace = step.workspace
+    of_configure, of_build, own = (filled_in(w, step.spec) for w in workspace.project.words)
+    # A filter that matches nothing is a mistake.
+    argv = ["ctest", "--output-on-failure", "--parallel", "1", *["--no-tests=error"] * bool(own)]
+    if value_of("--preset", own):
+        return [*argv, *for_the_cell("test", own, of_configure, workspace)], workspace.folder
+    name = value_of("--config", of_build) or configuration_of(workspace.build)
+    return [*argv, *["-C", name] * bool(name), *own], workspace.build
+
+
 def run_ctest(step: Step) -> StepResult:
     workspace, log = step.workspace, step.workspace.log(step.name)
     results, starts = workspace.root / "ctest.xml", workspace.root / "ctest.starts"
-    name = configuration_of(workspace.build)
-    argv = ["ctest", "--output-on-failure", "--parallel", "1", *["-C", name] * bool(name)]
-    command = step.repeat(argv, workspace.build)
+    argv, folder = _ctest_line(step)
+    command = step.repeat(argv, folder)
     argv += ["--output-junit", str(results), "--output-log", str(starts)]
     argv += ["--test-output-size-failed", _OUTPUT_KEPT, "--test-output-size-passed", _OUTPUT_KEPT]
     with step.entered(runs_tests=True) as session:
         tests = _Attribution(starts, session)
         session.environment.on_arrival = tests.catch_up
-        last, ending, _ = step.call(session, argv, workspace.build, log)
+        last, ending, _ = step.call(session, argv, folder, log)
     tests.seen[tests.current].extend(last)
     tests.read_log()
     # A test that never shows itself to a stand-in can't be told from its neighbours.

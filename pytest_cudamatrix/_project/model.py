@@ -29,7 +29,7 @@ class Project:
     # Where it is built, and the folder around that which is copied.
     folder: Path
     tree: Path
-    # CMake's arguments, or the words of each command.
+    # The words of each command. For CMake: more arguments to configure, build and test.
     words: tuple[tuple[str, ...], ...] = ()
 
     @property

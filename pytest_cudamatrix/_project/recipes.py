@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shutil
 import sys
 from dataclasses import replace
 
+from .._os.process import variables_now
 from .._verdict.judge import judge
 from .._verdict.observation import Ending, Observation
 from .cell_settings import filled_in, home_of, variables_of
 from .ctest import configuration_of, run_ctest
 from .model import StepResult
+from .presets import for_the_cell, value_of
 from .step import Step
 
 _OTHER_MAJOR = re.compile(
@@ -28,7 +29,7 @@ def run_step(step: Step) -> StepResult:
         return run_ctest(step) if step.index else _build_with_cmake(step)
     if project.kind == "package":
         return _build_package(step)
-    argv = [filled_in(word, step.spec) for word in project.words[step.index]]
+    argv = filled_in(project.words[step.index], step.spec) or [""]
     # As a shell takes NAME=value before a command.
     is_setting = re.match(r"[A-Za-z_]\w*=", argv[0]) is not None
     return step.run([*["env"] * is_setting, *argv], step.workspace.folder)
@@ -36,8 +37,9 @@ def run_step(step: Step) -> StepResult:
 
 def _build_with_cmake(step: Step) -> StepResult:
     workspace, spec = step.workspace, step.spec
-    own = [filled_in(word, spec) for words in workspace.project.words for word in words]
-    chosen = "CMAKE_GENERATOR" in os.environ or any(word.startswith("-G") for word in own)
+    own, of_build, _ = (filled_in(words, spec) for words in workspace.project.words)
+    variables = variables_now() | dict(spec.variables)
+    chosen = "CMAKE_GENERATOR" in variables or any(w.startswith(("-G", "--preset")) for w in own)
     argv = ["cmake", "-S", str(workspace.folder), "-B", str(workspace.build), *own]
     argv += ["-GNinja"] if not (chosen or shutil.which("make")) else []
     argv += [
@@ -50,14 +52,19 @@ def _build_with_cmake(step: Step) -> StepResult:
     configured = step.run(argv, workspace.folder, only_configures=True)
     if not configured.lets_others_follow:
         return configured
-    name = configuration_of(workspace.build)
-    argv = ["cmake", "--build", str(workspace.build), *["--config", name] * bool(name)]
-    built = step.run(argv, workspace.folder)
+    if value_of("--preset", of_build):
+        which, *rest = for_the_cell("build", of_build, own, workspace)
+    else:
+        name = configuration_of(workspace.build)
+        which, rest = str(workspace.build), [*["--config", name] * bool(name), *of_build]
+    built = step.run(["cmake", "--build", which, *rest], workspace.folder)
     code = built.verdict.failure and built.verdict.failure.code
-    if code not in _SIGNS_OF_A_RACE or "CMAKE_BUILD_PARALLEL_LEVEL" in os.environ:
+    has_jobs = any(word.startswith(("-j", "--parallel")) for word in of_build)
+    if code not in _SIGNS_OF_A_RACE or has_jobs or "CMAKE_BUILD_PARALLEL_LEVEL" in variables:
         return built
     # It was we who asked for several jobs, and a project need not allow for that.
-    serial = step.run([*argv[:3], "--clean-first", "--parallel", "1", *argv[3:]], workspace.folder)
+    argv = ["cmake", "--build", which, "--clean-first", "--parallel", "1", *rest]
+    serial = step.run(argv, workspace.folder)
     notes = ["the build passes only with one job at a time"] * serial.lets_others_follow
     return replace(serial, verdict=replace(serial.verdict, notes=(*serial.verdict.notes, *notes)))
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .._build.cache.commands import CommandCache
+from .._build.cache.store import digest
 from .._build.invoke import machine_fault
 from .._cell.runtime import Runtime
 from .._matrix.cell_spec import CellSpec, id_safe
@@ -25,6 +26,8 @@ from .model import Project, StepResult
 from .step import Step
 from .tree import Tree, read_tree
 from .workspace import Workspace
+
+_LONGEST_NAME = 100
 
 
 def cells_at_once(jobs: int) -> int:
@@ -75,9 +78,15 @@ class StepScheduler:
         with self._guard:
             if project.tree not in self._trees:
                 self._trees[project.tree] = read_tree(project.tree, cache_home())
-        key = ascii((os.path.relpath(project.folder, project.tree), project.words, flags))
-        root = workspaces.claim(id_safe(f"{project.kind}-{spec.id}"), key, self.run)
-        return Workspace(root, project, self._trees[project.tree])
+        folder = os.path.relpath(project.folder, project.tree)
+        # CTest's arguments can't change a compile, and a fuzzed build is removed after its use.
+        words = project.words[:2] if project.kind == "cmake" else project.words
+        key = ascii((folder, words, spec.id if flags else spec.build_id, flags))
+        root = workspaces.claim(
+            id_safe(f"{project.kind}-{spec.build_id}")[:_LONGEST_NAME], key, self.run
+        )
+        own = digest(spec.id.encode())[:8] * (spec.id != spec.build_id)
+        return Workspace(root, project, self._trees[project.tree], own)
 
     def discard(self, project: Project, spec: CellSpec, flags: tuple[str, ...]) -> None:
         workspaces.remove(self.workspace(project, spec, flags).root)
@@ -105,6 +114,7 @@ class StepScheduler:
         self, workspace: Workspace, spec: CellSpec, flags: tuple[str, ...], done: list[StepResult]
     ) -> StepResult:
         runtime, started = self.runtime, time.monotonic()
+        workspace.take_over(self.run)
         if not done:
             workspace.start()
         protected = tuple(sorted(workspace.tree.protected))

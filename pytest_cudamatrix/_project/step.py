@@ -13,6 +13,7 @@ from pathlib import Path
 
 from .._cell.runtime import Runtime
 from .._matrix.cell_spec import CellSpec
+from .._os.process import variables_now
 from .._runner.images import missing_architecture, unloadable_notes
 from .._runner.session import Command, Observed, Place, Session, entered, repeat_line
 from .._standin.environment import put_first
@@ -69,8 +70,9 @@ class Step:
             # We read the messages of make and the compilers.
             "LANGUAGE": "C",
         }
+        own = variables_now() | dict(self.spec.variables)
         for name in ("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"):
-            variables[name] = os.environ.get(name) or str(self.build.slots.count + 1)
+            variables[name] = own.get(name) or str(self.build.slots.count + 1)
         place = Place(
             self.target,
             runtime.gpus.driver.library,
@@ -84,7 +86,7 @@ class Step:
             for name in list(filter(_OF_GIT.fullmatch, env)):
                 del env[name]
             # A CI job's HOME is often its checkout.
-            for name, value in os.environ.items():
+            for name, value in own.items():
                 if env.get(name) == value and not name.startswith("CUDAMATRIX_"):
                     env[name] = self.workspace.in_the_copy(value)
             if shutil.which("sccache"):

@@ -25,17 +25,42 @@ class Progress:
 
 
 class Workspace:
-    """Whoever changes it holds `lock`."""
+    """Whoever changes it holds `lock`.
 
-    def __init__(self, root: Path, project: Project, tree: Tree) -> None:
+    Compiles can be shared only under one path, so cells that differ in nothing but a variable take
+    turns in one `root`. `cell` tells them apart.
+    """
+
+    def __init__(self, root: Path, project: Project, tree: Tree, cell: str = "") -> None:
+        self._cell = cell
         self.root, self.project, self.tree, self.lock = root, project, tree, root / ".lock"
         self.copy = root / "copy" / _name_of_copy(project, tree)
         self.folder = self.copy / project.folder.relative_to(project.tree)
-        self.build, self.site = root / "build", root / "site"
+        self.build, self.site = root / "build", root / "site" / cell
+        self._logs, self._progress = root / "logs" / cell, root / f".progress{cell}"
+
+    def take_over(self, run: str) -> None:
+        """Set aside the files of the cell that was here last, and bring back this one's.
+
+        Nothing of an earlier run stays. The cache serves the compiles that are the same.
+        """
+        marker, aside = self.root / ".cell", self.root / "aside"
+        of_run, _, last = (marker.read_text() if marker.exists() else "").rpartition(" ")
+        if of_run != run:
+            for entry in (*self.root.glob("[!.]*"), *self.root.glob(".progress*")):
+                workspaces.remove(entry)
+        elif last != self._cell:
+            (aside / last).mkdir(parents=True, exist_ok=True)
+            for entry in list(self.root.glob("[!.]*")):
+                if entry.name not in ("aside", "logs", "site"):
+                    entry.rename(aside / last / entry.name)
+            for entry in list((aside / self._cell).glob("*")):
+                entry.rename(self.root / entry.name)
+        marker.write_text(f"{run} {self._cell}")
 
     def start(self) -> None:
-        """Nothing of an earlier run stays. The cache serves the compiles that are the same."""
-        for entry in self.root.glob("[!.]*"):
+        """A worker that crashed may have left part of a first step."""
+        for entry in (self.copy.parent, self.build, self.site):
             workspaces.remove(entry)
         copy_tree(self.tree, self.copy)
         # A Makefile may name its own folder, from above.
@@ -44,13 +69,13 @@ class Workspace:
         workspaces.changed(self.root)
 
     def log(self, name: str) -> Path:
-        (self.root / "logs").mkdir(exist_ok=True)
-        return self.root / "logs" / f"{name}.log"
+        self._logs.mkdir(parents=True, exist_ok=True)
+        return self._logs / f"{name}.log"
 
     def last_line(self) -> str:
         """What the step that is running said last."""
         with contextlib.suppress(OSError, IndexError):
-            latest = sorted(self.root.glob("logs/*"), key=os.path.getmtime)[-1]
+            latest = sorted(self._logs.glob("*.log"), key=os.path.getmtime)[-1]
             with latest.open("rb") as log:
                 log.seek(max(latest.stat().st_size - 4096, 0))
                 return log.read().decode(errors="replace").strip().splitlines()[-1].strip()
@@ -70,13 +95,13 @@ class Workspace:
         return text.replace(f"{self.copy}/", f"{self.project.tree}/")
 
     def progress(self, run: str) -> Progress:
-        with contextlib.suppress(FileNotFoundError), (self.root / ".progress").open("rb") as file:
+        with contextlib.suppress(FileNotFoundError), self._progress.open("rb") as file:
             if file.readline() == f"{run}\n".encode():
                 return Progress(run, pickle.load(file))
         return Progress(run)
 
     def keep_progress(self, progress: Progress) -> None:
-        with replacing(self.root / ".progress") as file:
+        with replacing(self._progress) as file:
             file.write(f"{progress.run}\n".encode() + pickle.dumps(progress.results))
 
 

@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from .._base.diagnosis import Diagnosis, render
-from .model import CellResult, Report, in_order, natural
+from .._base.text import natural
+from .grid import row_of
+from .model import CellResult, Report, in_order
 from .patterns import by_test, got_further, saw_a_gpu, squares_of
 from .printable import counted, some
 
@@ -129,7 +131,7 @@ def _in_all(tests: list[list[CellResult]]) -> tuple[CellResult, ...]:
     """The first test's cells, in those squares in which the others have one too."""
 
     def square(cell: CellResult) -> object:
-        return cell.toolkit, cell.compiler, cell.host_compiler, cell.archs, cell.gpu_model
+        return row_of(cell), cell.archs, cell.gpu_model
 
     common = set.intersection(*({square(cell) for cell in cells} for cells in tests))
     return tuple(cell for cell in tests[0] if square(cell) in common)

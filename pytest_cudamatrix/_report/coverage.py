@@ -27,19 +27,44 @@ def _covered_archs(cell: CellResult) -> Iterable[str]:
     return cell.archs if _is_taken_on_trust(cell) else built.intersection(cell.archs)
 
 
-def unproven(
+def still_asked(
     cells: Sequence[CellResult],
     deselected: Sequence[CellResult],
     archs: Iterable[str],
     toolkits: Iterable[str],
     picked: bool = False,
-) -> list[str]:
-    """A line for each requested architecture and toolkit that got no build at all.
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The architectures and toolkits, but for those whose tests the user has all left out.
 
-    One is excused if the user left out all of its tests. `picked` says that some tests were never
-    even collected, so that one without any cell may have had some.
+    `picked` says that some tests were never even collected, so that one without any cell may have
+    had some.
     """
-    device = [cell for cell in cells if cell.archs or not cell.compiler] or cells
+    device = _of_device_code(cells)
+    return (
+        tuple(
+            arch
+            for arch in archs
+            if any(arch in cell.archs for cell in cells)
+            or not (picked or any(arch in cell.archs for cell in deselected))
+        ),
+        tuple(
+            version
+            for version in toolkits
+            if any(cell.toolkit == version for cell in device)
+            or not (picked or any(cell.toolkit == version for cell in deselected))
+        ),
+    )
+
+
+def _of_device_code(cells: Sequence[CellResult]) -> Sequence[CellResult]:
+    return [cell for cell in cells if cell.archs or not cell.compiler] or cells
+
+
+def unproven(
+    cells: Sequence[CellResult], archs: Iterable[str], toolkits: Iterable[str]
+) -> list[str]:
+    """A line for each of these architectures and toolkits that got no build at all."""
+    device = _of_device_code(cells)
     built_archs = {arch for cell in cells for arch in _covered_archs(cell)}
     built_toolkits = {
         c.toolkit
@@ -48,13 +73,9 @@ def unproven(
     }
     lines = []
     for arch in (arch for arch in archs if arch not in built_archs):
-        own = [cell for cell in cells if arch in cell.archs]
-        if own or not (picked or any(arch in cell.archs for cell in deselected)):
-            lines.append(_line(f"sm_{arch}", own))
+        lines.append(_line(f"sm_{arch}", [cell for cell in cells if arch in cell.archs]))
     for version in (version for version in toolkits if version not in built_toolkits):
-        own = [cell for cell in device if cell.toolkit == version]
-        if own or not (picked or any(cell.toolkit == version for cell in deselected)):
-            lines.append(_line(f"CUDA {version}", own))
+        lines.append(_line(f"CUDA {version}", [cell for cell in device if cell.toolkit == version]))
     return lines
 
 
@@ -63,9 +84,9 @@ def idle_cells(cells: Sequence[CellResult], ids: Iterable[str], *, must_run: boo
     lines = []
     for name in ids:
         own = [cell for cell in cells if cell.nodeid.endswith((f"[{name}]", f"-{name}]"))]
-        places = {(cell.toolkit, cell.archs, cell.gpu_model) for cell in own}
+        places = set(map(_place, own))
         # Tests of CUDA fixtures and a project's steps have other ids for the same cell.
-        own = [cell for cell in cells if (cell.toolkit, cell.archs, cell.gpu_model) in places]
+        own = [cell for cell in cells if _place(cell) in places]
         statuses = {cell.status for cell in own}
         if any(cell.ran for cell in own) or "failed" in statuses or statuses <= {"unsupported"}:
             continue
@@ -76,6 +97,10 @@ def idle_cells(cells: Sequence[CellResult], ids: Iterable[str], *, must_run: boo
         elif not any(cell.images or HOST_CODE_ONLY in cell.notes for cell in own):
             lines.append(f"nothing was proven for {name}: no CUDA was compiled or launched")
     return lines
+
+
+def _place(cell: CellResult) -> object:
+    return cell.toolkit, cell.archs, cell.gpu_model, frozenset(cell.axes.items())
 
 
 def _line(what: str, cells: Sequence[CellResult]) -> str:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
 from .._base.status import MEANINGS, RAN, Status, weakness
+from .._base.text import natural
 from .._compare.inventory import Row as Row
 from .._cuda.arch import Arch, ptx_runs_on
-from .model import CellResult, natural
+from .model import CellResult
 
 # The column of tests that have no architecture.
 NO_ARCH = ""
@@ -77,7 +79,13 @@ def _proof(cell: CellResult, arch: str) -> Status:
 
 
 def row_of(cell: CellResult) -> Row:
-    return Row(str(cell.toolkit or ""), cell.compiler or "", cell.host_compiler or "")
+    own = " ".join(axis_value(name, value) for name, value in sorted(cell.axes.items()))
+    return Row(str(cell.toolkit or ""), cell.compiler or "", cell.host_compiler or "", own)
+
+
+def axis_value(name: str, value: str) -> str:
+    """As a rule would have it."""
+    return f"{name}={value}" if re.fullmatch(r"[^\s,;]+", value) else f'{name}="{value}"'
 
 
 def sorted_rows(rows: Iterable[Row]) -> list[Row]:

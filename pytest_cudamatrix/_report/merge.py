@@ -9,14 +9,18 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from .._base.status import RAN, weakness
+from .._base.text import natural
 from .._compare.model import Comparison
 from .._compare.ranking import worst_first
+from .coverage import unproven
 from .grid import proofs, row_of
-from .model import CellResult, FuzzSummary, ProjectTest, Ran, Report, in_order, natural
+from .model import CellResult, FuzzSummary, ProjectTest, Ran, Report, Shard, in_order
+from .printable import some
 from .remarks import warnings_of
 
 _T = TypeVar("_T")
 _RUNNER_SEPARATOR = ", "
+_SHARDS_MISSING = "the report of a shard is missing: "
 
 
 def merge_reports(reports: Sequence[Report]) -> Report:
@@ -25,16 +29,41 @@ def merge_reports(reports: Sequence[Report]) -> Report:
     for report in reports:
         for cell in report.cells:
             groups[cell.nodeid, row_of(cell), frozenset(cell.archs)].append(cell)
+    cells = tuple(in_order(map(_merged, groups.values())))
+    shards, of_shards = _joined_shards({s for report in reports for s in report.shards}, cells)
+    earlier = ([p for p in r.problems if not p.startswith(_SHARDS_MISSING)] for r in reports)
     return Report(
         gpus=_distinct(gpu for report in reports for gpu in report.gpus),
         toolkits=_distinct(toolkit for report in reports for toolkit in report.toolkits),
-        cells=tuple(in_order(map(_merged, groups.values()))),
-        problems=_union(report.problems for report in reports),
+        cells=cells,
+        problems=_union([*earlier, of_shards]),
         notes=_union(report.notes for report in reports),
         interrupted=any(report.interrupted for report in reports),
         comparison=_comparison({report.comparison for report in reports if report.comparison}),
         changes=worst_first({change for report in reports for change in report.changes}),
+        shards=shards,
     )
+
+
+def _joined_shards(
+    shards: set[Shard], cells: Sequence[CellResult]
+) -> tuple[tuple[Shard, ...], list[str]]:
+    """The shards of the runs that are still incomplete, and the problems of all the runs."""
+    runs: dict[object, list[Shard]] = defaultdict(list)
+    for shard in shards:
+        runs[shard.plan, shard.total].append(shard)
+    left, problems = list[Shard](), []
+    for run in runs.values():
+        total = run[0].total
+        if missing := sorted(set(range(1, min(total, 10_000) + 1)) - {s.number for s in run}):
+            left += run
+            hint = "; the other reports are of other cells or tests" * (len(runs) > 1)
+            problems.append(f"{_SHARDS_MISSING}{some([f'{n}/{total}' for n in missing])}{hint}")
+        else:
+            problems += unproven(
+                cells, _union(s.archs for s in run), _union(s.toolkits for s in run)
+            )
+    return _union([left]), problems
 
 
 def _comparison(found: set[Comparison]) -> Comparison | None:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from .._base.diagnosis import Diagnosis
 from .._base.status import Status, Via
+from .._base.text import natural
 from .._compare.model import Change, Comparison
 from .._cuda.arch import Arch
 from .._cuda.image import Image
 from .._cuda.resources import Resources
-
-_NUMBER = re.compile(r"[0-9]+")
 
 
 @dataclass(frozen=True)
@@ -88,6 +86,20 @@ class CellResult:
     folder: str = ""
     gpu_model: str | None = None
     project_tests: tuple[ProjectTest, ...] = ()
+    # Its values on the user's own axes.
+    axes: dict[str, str] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Share `number` of `total` of a run. `plan` is the same for all shares of one run."""
+
+    number: int
+    total: int
+    plan: str = ""
+    # What was asked for. Only all shares together can show that something was built for each.
+    archs: tuple[str, ...] = ()
+    toolkits: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -104,15 +116,12 @@ class Report:
     # With a baseline. A broken rule is among the problems too.
     comparison: Comparison | None = None
     changes: tuple[Change, ...] = ()
+    # The shares that it holds of runs that it does not hold whole.
+    shards: tuple[Shard, ...] = ()
 
     @property
     def failed(self) -> bool:
         return bool(self.problems) or any(cell.status == "failed" for cell in self.cells)
-
-
-def natural(text: str) -> tuple[str, str]:
-    """A sort key that puts sm90 before sm100."""
-    return _NUMBER.sub(lambda number: number[0].zfill(12), text), text
 
 
 def in_order(cells: Iterable[CellResult]) -> list[CellResult]:
@@ -122,6 +131,7 @@ def in_order(cells: Iterable[CellResult]) -> list[CellResult]:
         key=lambda cell: (
             natural(cell.nodeid),
             (cell.toolkit or "", cell.compiler or "", cell.host_compiler or ""),
+            sorted(cell.axes.items()),
             (" ".join(cell.archs), cell.runner, cell.status),
         ),
     )

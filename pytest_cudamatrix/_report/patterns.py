@@ -6,14 +6,17 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from .._base.status import RAN
+from .._base.text import natural
 from .._cuda.arch import Arch
-from .grid import Row, column_name, proofs, row_of, sorted_archs, sorted_rows
-from .model import CellResult, Report, natural
+from .grid import Row, axis_value, column_name, proofs, row_of, sorted_archs, sorted_rows
+from .model import CellResult, Report
 from .printable import counted, some
 
 _PASSING = (*RAN, "built", "unverified")
+_MOST_AXES_NAMED = 4
 _UNTARGETABLE = ("arch-removed", "arch-too-new")
 
 
@@ -80,16 +83,22 @@ _AXES: dict[str, Callable[[CellResult], str]] = {
 }
 
 
+def _own_axis(name: str, cell: CellResult) -> str:
+    return axis_value(name, cell.axes[name]) if name in cell.axes else ""
+
+
 def _pattern(failed: list[CellResult], passed: list[CellResult], tried: list[CellResult]) -> str:
     """By the fewest axes that set the failures apart from every other cell that was tried."""
-    values = {name: set(map(axis, failed)) for name, axis in _AXES.items()}
-    usable = [name for name in _AXES if all(values[name])]
+    axes = dict(_AXES)
+    axes.update({f"{name}=": partial(_own_axis, name) for cell in failed for name in cell.axes})
+    values = {name: set(map(axis, failed)) for name, axis in axes.items()}
+    usable = [name for name in axes if all(values[name])]
 
     def within(cell: CellResult, names: Iterable[str]) -> bool:
-        return all(_AXES[name](cell) in values[name] for name in names)
+        return all(axes[name](cell) in values[name] for name in names)
 
     others = [cell for cell in tried if cell.status != "failed"]
-    for size in range(1, len(usable) + 1):
+    for size in range(1, min(len(usable), _MOST_AXES_NAMED) + 1):
         for names in itertools.combinations(usable, size):
             if any(within(cell, names) for cell in others):
                 continue
@@ -97,7 +106,7 @@ def _pattern(failed: list[CellResult], passed: list[CellResult], tried: list[Cel
             for name in names:
                 rest = [other for other in names if other != name]
                 seen = [
-                    {_AXES[name](cell) for cell in cells if within(cell, rest)}
+                    {axes[name](cell) for cell in cells if within(cell, rest)}
                     for cells in (passed, others)
                 ]
                 parts.append(_span(name, values[name], *seen))
@@ -150,13 +159,13 @@ def squares_of(cells: Iterable[CellResult]) -> str:
     gpus: dict[Row, set[str]] = defaultdict(set)
     for cell in cells:
         gpus[row_of(cell)].add(_gpu(cell))
-    toolkits: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    toolkits: dict[tuple[Row, str], list[str]] = defaultdict(list)
     for row in sorted_rows(gpus):
         named = ", ".join(sorted(filter(None, gpus[row]), key=natural))
-        toolkits[row.compiler, row.host_compiler, named].append(row.toolkit)
+        toolkits[row._replace(toolkit=""), named].append(row.toolkit)
     parts = []
-    for (compiler, host, named), versions in toolkits.items():
-        row = Row("/".join(filter(None, versions)), compiler, host)
+    for (row, named), versions in toolkits.items():
+        row = row._replace(toolkit="/".join(filter(None, versions)))
         parts.append(" ".join([f"with {row}"] * any(row) + [f"on {named}"] * bool(named)))
     return "; ".join(parts)
 

@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from .._base.text import natural
 from .grid import by_strength
-from .model import CellResult, ProjectTest, natural
+from .model import CellResult, ProjectTest
 from .patterns import squares_of
 from .printable import counted, some
 

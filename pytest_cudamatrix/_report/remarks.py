@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 from .._base.diagnosis import Diagnosis
 from .._base.status import MEANINGS, RAN, Status
+from .._base.text import natural
 from .causes import cause, causes, headline
 from .grid import Row, column_name, proofs, row_of, sorted_archs, sorted_rows, tally
-from .model import CellResult, Report, natural
+from .model import CellResult, Report
 from .patterns import failure_patterns
 from .printable import counted, some
 from .project_tests import each_test, totals

@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from .._base.text import natural
 from .._cuda.resources import Resources
 from .grid import Row, row_of, sorted_archs, sorted_rows
-from .model import CellResult, natural
+from .model import CellResult
 
 
 @dataclass(frozen=True)

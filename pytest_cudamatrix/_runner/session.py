@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -205,4 +206,6 @@ def repeat_line(argv: Sequence[str], target: Target, sanitizer: Sanitizer | None
     flags += ["--runner-gpu", gpu] if target.present and (gpu := target.present.held_to) else []
     flags += ["--retargeted"] * bool(target.retargeted)
     flags += ["--sanitize", sanitizer.tool] if sanitizer else []
+    flags += [f"--flags={shlex.join(target.cell_flags)}"] * bool(target.cell_flags)
+    flags += [f"--env={name}={value}" for name, value in target.variables]
     return ["cudamatrix", "run", *flags, "--", *argv]

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from .._binary.cubin import Cubin
 from .._binary.window import Unreadable, of_bytes
 from .._build.invoke import machine_fault
+from .._cmdline.parse import overridden_by
 from .._cuda.image import Image
 from .._verdict.observation import Compile, Observation
 from .compiler_call import CompilerCall
@@ -64,6 +65,13 @@ class Compiles:
             result = (call := self._calls[question.peer]).finish(result)
             self._tritons += call.tritons if isinstance(call, CompilerCall) else []
         return Answer(data=marshal.dumps(tuple(result)))
+
+    def nvrtc_flags(self, question: Question) -> Answer:
+        """The options that NVRTC is to get in place of the caller's, if the cell has flags."""
+        if not self._target.cell_flags:
+            return Answer()
+        options = overridden_by([*map(os.fsdecode, question.parts)], self._target.cell_flags)
+        return Answer(len(options), data=b"".join(os.fsencode(each) + b"\0" for each in options))
 
     def nvrtc(self, question: Question) -> Answer:
         ptx, cubin = question.parts

@@ -12,9 +12,12 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
+from .._build.cache.store import digest
+from .._build.request import VARIABLES
 from .._gpu.devices import visible_only
 from .._os import workspaces
 from .._os.native import NotBuilt
+from .._os.process import variables_now
 from .._os.tempdirs import scratch_folder
 from .._os.user_dirs import cache_home
 from .._toolkit.home import Plan, with_additions
@@ -83,7 +86,11 @@ def environment(
         fitted, folder = toolkit and with_stand_ins(toolkit), root / "lib64"
         # A build's are as fresh as its folder. With no GPU only a compile proves anything.
         caches = build.root if build else root if target.why_absent else cubins.folder
-        variables = {**cache_variables(caches / _cell_name(target)), **extra}
+        variables = {
+            **cache_variables(caches / _cell_name(target)),
+            **dict(target.variables),
+            **extra,
+        }
         if target.arch.major < 8:  # Or NVIDIA's libraries would use it, on a GPU that has it.
             variables["NVIDIA_TF32_OVERRIDE"] = "0"
         made = Environment(_variables(fitted, target, variables))
@@ -127,7 +134,10 @@ def _cell_name(target: Target) -> str:
     gpu = target.product.label if target.product else target.arch
     present, toolkit = target.present, target.toolkit
     here = present and f"{present.arch}{present.held_to}"
-    return f"{toolkit and toolkit.version}-{gpu}-on-{here}".lower().replace(":", "_")
+    name = f"{toolkit and toolkit.version}-{gpu}-on-{here}".lower().replace(":", "_")
+    # The frameworks' caches know nothing of these.
+    added = (*target.cell_flags, *(pair for pair in target.variables if pair[0] in VARIABLES))
+    return f"{name}-{digest(ascii(added).encode())[:12]}" if added else name
 
 
 def _is_here(toolkit: Toolkit) -> bool:
@@ -136,10 +146,10 @@ def _is_here(toolkit: Toolkit) -> bool:
 
 
 def _variables(toolkit: Toolkit | None, target: Target, extra: Mapping[str, str]) -> dict[str, str]:
-    env = toolkit.env if toolkit and _is_here(toolkit) else dict(os.environ)
+    env = toolkit.env if toolkit and _is_here(toolkit) else variables_now()
     if target.present:
         env["CUDA_VISIBLE_DEVICES"] = visible_only(target.present)["CUDA_VISIBLE_DEVICES"]
-    env |= extra
+    env |= (extra := dict(target.variables) | dict(extra))
     if toolkit and "LD_LIBRARY_PATH" in extra:
         put_first(env, "LD_LIBRARY_PATH", *runtime_dirs(toolkit))
     return env

@@ -10,7 +10,7 @@ from pathlib import Path
 from .._base.errors import InputError
 from .._binary.verdict import images_verdict
 from .._cmdline.archs import ARCH_OPTIONS, asked_archs, asked_images
-from .._cmdline.parse import Option, expand_option_files, split_options
+from .._cmdline.parse import Option, expand_option_files, overridden_by, split_options
 from .._cuda.arch import Arch, sass_runs_on
 from .._cuda.arch_syntax import resolve_keyword
 from .._cuda.image import Image
@@ -71,8 +71,11 @@ def fitted(
     """`ambient` is what nvcc's variables add. A line that we can't read is left to nvcc."""
     try:
         options = split_options(expand_option_files(arguments, folder))
+        if target.cell_flags and any(not option.name for option in options):
+            arguments = overridden_by(arguments, target.cell_flags)
+            options = split_options(expand_option_files(arguments, folder))
     except InputError:
-        return Fitted(tuple(arguments))
+        return Fitted((*arguments, *target.cell_flags))
     values = {option.name: option.value for option in options}
     inputs = [option.value or "" for option in options if not option.name]
     is_cuda = values.get("-x") == "cu"

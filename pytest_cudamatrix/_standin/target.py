@@ -34,6 +34,9 @@ class Target:
     as_list: ArchList | None = None
     # What nvcc's lines gain, unless they set it themselves.
     flags: tuple[str, ...] = ()
+    # From --cuda-flags, which have the last word in every CUDA compile, and from --cuda-env.
+    cell_flags: tuple[str, ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()
     # The GPU elsewhere on which what is built here is to run.
     built_for: Gpu | None = None
     # Why the present GPU is not to be used.

@@ -13,6 +13,7 @@ from .._base.errors import InputError
 from .._cuda.arch import Arch
 from .._cuda.version import Version
 from .._os.probe_cache import content_hash
+from .._os.process import variables_now
 from .layout import MACHINE, builtins_beside, children, is_program, real_folders
 
 _STAGES = ("cudafe++", "cicc", "ptxas", "fatbinary", "nvlink")
@@ -60,7 +61,7 @@ class Toolkit:
     def env(self) -> dict[str, str]:
         """A copy of the environment in which this toolkit comes first."""
         home = self.home or self.root
-        env = {**os.environ, **dict.fromkeys(_ROOT_VARIABLES, str(home))}
+        env = {**variables_now(), **dict.fromkeys(_ROOT_VARIABLES, str(home))}
         env["PYTHONPATH"] = _before(
             [Path(__file__).with_name("startup")], env.get("PYTHONPATH", "")
         )

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..._base.errors import InputError
 from ..._cell.replay import left_out, own_archs, replayed, why_not_cuda
 from ..._cmdline.compile_commands import Recorded, read_compile_commands
-from ..._matrix.matrix import PER_TOOLKIT, Matrix
+from ..._matrix.matrix import PER_TOOLKIT
 from ..._os.cpu_limits import default_jobs
 from ..run_config import RunConfig
 from .items import Source
@@ -56,7 +56,7 @@ def _source(line: Recorded, run: RunConfig, rules: Sequence[SourceOptions]) -> S
     elif run.own_archs:
         lists = ((row, own_archs(line, row.toolkit, gpus)) for row in run.matrix.rows)
         rows = (replace(row, lists=(archs,)) if archs else row for row, archs in lists)
-        matrix = Matrix(tuple(rows), run.matrix.compilers)
+        matrix = replace(run.matrix, rows=tuple(rows))
     return Source(
         partial(replayed, line, gpus),
         narrowing,

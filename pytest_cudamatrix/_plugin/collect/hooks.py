@@ -50,7 +50,15 @@ class CollectPlugin:
         )
         cmake = os.path.relpath(settings.cmake, config.rootpath) if settings.cmake else ""
         collected = Collected(
-            settings.reference, sources, databases, settings.per, run.own_archs, cmake
+            settings.reference,
+            sources,
+            databases,
+            settings.per,
+            run.own_archs,
+            cmake,
+            settings.cmake_args,
+            settings.build_args,
+            settings.ctest_args,
         )
         config.stash[COLLECTED] = collected, notes
         typed = any(

@@ -22,6 +22,7 @@ from ..._os.locks import JobSlots
 from ..._os.user_dirs import cache_home
 from ..._project.bundling import Bundling
 from ..._project.model import Project
+from ..._project.presets import check_presets
 from ..._project.scheduler import StepScheduler, cells_at_once
 from ..._project.tree import tree_around
 from ..._runner import causes
@@ -41,7 +42,9 @@ def projects_of(settings: Settings, root: Path) -> list[Project]:
                 raise InputError(
                     f"--cuda-cmake: {causes.not_started(tool, FileNotFoundError(2, '', tool))}"
                 )
-        projects.append(Project("cmake", folder, tree_around(folder, root), (settings.cmake_args,)))
+        words = (settings.cmake_args, settings.build_args, settings.ctest_args)
+        check_presets(*words)
+        projects.append(Project("cmake", folder, tree_around(folder, root), words))
     if settings.command:
         folder, steps = settings.command[0][0], tuple(words for _, words in settings.command)
         projects.append(Project("commands", folder, tree_around(folder, root), steps))
@@ -60,7 +63,7 @@ def scheduler_for(
         run.settings.import_,
         run.bundle.projects if run.bundle else {},
     )
-    jobs, cells = run.settings.jobs or default_jobs(), len(run.matrix.suite_specs(run.settings.per))
+    jobs, cells = run.settings.jobs or default_jobs(), len(run.suite_cells) or 1
     seconds = run.settings.timeout or BUILD_TIMEOUT * min(cells, cells_at_once(jobs))
     name = getattr(config, "workerinput", {}).get("testrunuid") or uuid.uuid4().hex
     cache = None if run.settings.no_cache else resources.enter_context(_cache(run.settings))

@@ -40,7 +40,7 @@ def project_cells(run: RunConfig, project: Project) -> list[tuple[CellSpec, list
     """A package has the cells of the suite that is to use it."""
     per = run.settings.per
     if project.kind == "package":
-        cells = [(spec, [cell_mark(spec)]) for spec in run.matrix.suite_specs(per)]
+        cells = [(spec, [cell_mark(spec)]) for spec in run.suite_cells]
     else:
         cells = cells_of(run.matrix, ["cuda_cell"], Narrowing(compilers=("nvcc",), per=per))
     for number, (spec, _) in enumerate(cells):

@@ -20,6 +20,7 @@ from ..._cuda.plain_data import to_data
 from ..._fuzz.oracle import diagnosis_of
 from ..._matrix.cell_spec import CellSpec
 from ..._project.cell_settings import target_of
+from ..._report.grid import axis_value
 from ..._runner.causes import context_of
 from ..._runner.session import repeat_line, with_warnings
 from ..._standin.client import CellClient, unknown_torch
@@ -167,4 +168,8 @@ class CellPlugin:
         held_to = self._target.present and self._target.present.held_to
         cell += [f"--cuda-runner-gpu={held_to}"] if held_to else []
         cell += [f"--cuda-sanitize={self._sanitizer.tool}"] if self._sanitizer else []
+        cell += [f"--cuda-host-compilers={self._spec.host_name}"] * bool(self._spec.host_name)
+        cell += [f"--cuda-flags={shlex.join(self._spec.flags)}"] * bool(self._spec.flags)
+        cell += [f"--cuda-env={name}={value}" for name, value in self._spec.variables]
+        cell += [f"--cuda-axis={axis_value(*pair)}" for pair in self._spec.axes]
         return ("pytest", "--cuda-suite", f"--cuda-package={self._package}", *cell, test)

@@ -52,8 +52,7 @@ class SuitePlugin:
         config.add_cleanup(self._pool.close)
         self._workers = self._pool.working
         self._arguments = Arguments(config, run, projects)
-        specs = run.matrix.suite_specs(run.settings.per)
-        self._cells = [Group(spec) for spec in specs if self._arguments.of_cell(spec)]
+        self._cells = [Group(spec) for spec in run.suite_cells if self._arguments.of_cell(spec)]
         self._outside = Group(None, is_ready=False)
         self._rows, self._told = Rows(), set[str]()
         # The arguments of a test's pytest.exit.

@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..._base.status import MEANINGS, Status
+from ..._base.text import natural
 from ..._binary.names import abridged
 from ..._compare.inventory import Inventory, Item, Row
 from ..._compare.model import Change, Comparison
@@ -23,7 +24,7 @@ from ..causes import cause, causes
 from ..changes import arch_table, headline, template_table
 from ..diff_result import DiffResult
 from ..grid import Grid, column_name, make_grid, proofs, row_of, sorted_rows
-from ..model import CellResult, Report, in_order, natural
+from ..model import CellResult, Report, in_order
 from ..patterns import floor
 from ..printable import counted, printable
 from ..remarks import Remark, Section, overview, sections, summed
@@ -121,6 +122,7 @@ def _filters(grid: Grid) -> dict[tuple[str, str], dict[str, str]]:
         ("toolkit", "Toolkit"): axis("toolkit"),
         ("compiler", "Compiler"): axis("compiler"),
         ("host_compiler", "Host compiler"): axis("host_compiler"),
+        ("axes", "Your axes"): axis("axes"),
         ("arch", "Architecture"): {arch: column_name(arch) for arch in grid.columns},
     }
 

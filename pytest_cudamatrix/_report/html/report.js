@@ -1,6 +1,6 @@
 // Draws the cells and the resources table.
 const PAGE = 100;
-const ROW_AXES = ["toolkit", "compiler", "host_compiler"];
+const ROW_AXES = ["toolkit", "compiler", "host_compiler", "axes"];
 const SQUARE_AXES = [...ROW_AXES, "arch"];
 const form = document.getElementById("filters");
 const squares = document.querySelectorAll("#grid button");

@@ -1,8 +1,9 @@
-/* The stand-in for NVRTC. It changes nothing, but has the PTX of each cubin kept, so that the
+/* The stand-in for NVRTC. It adds the cell's flags, and has the PTX of each cubin kept, so that the
  * stand-in driver can run that cubin's code path on another GPU. */
 #include "link.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 int nvrtcGetPTXSize(void *program, size_t *size);
 int nvrtcGetPTX(void *program, char *ptx);
@@ -16,8 +17,20 @@ static struct bytes output(void *program, int (*measure)(void *, size_t *),
     return (struct bytes){data, data && !get(program, data) ? size : 0};
 }
 
+/* Their number, and each with a zero byte after it. None if they stay as they are. */
+static struct answer fitted_options(int count, const char *const *options) {
+    struct bytes given[count > 0 ? count : 1];
+    for (int i = 0; i < count; i++) given[i] = text(options[i] ? options[i] : "");
+    return ask(Q("nvrtc_flags", 0), given, count > 0 ? count : 0);
+}
+
 EXPORT int nvrtcCompileProgram(void *program, int count, const char *const *options) {
-    int error = REAL(nvrtcCompileProgram)(program, count, options);
+    struct answer fitted = fitted_options(options ? count : 0, options);
+    const char *own[fitted.value + 1], *next = fitted.data;
+    for (int i = 0; i < fitted.value; next += strlen(next) + 1) own[i++] = next;
+    int error = REAL(nvrtcCompileProgram)(program, fitted.value ? fitted.value : count,
+                                          fitted.value ? own : options);
+    free(fitted.data);
     struct bytes parts[2] = {{0}};
     if (!error) {
         parts[0] = output(program, REAL(nvrtcGetPTXSize), REAL(nvrtcGetPTX));
