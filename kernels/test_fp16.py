@@ -6,7 +6,7 @@ import pytest
 PAIRS = 1000
 
 
-@pytest.mark.cuda_matrix(compilers="nvcc,nvrtc")
+@pytest.mark.cuda_matrix(compilers="all")
 def test_fp16(cuda_cell):
     build = cuda_cell.build("fp16.cu")
     # On multiples of 1/64 the exact result fits a float, so both paths round just once.

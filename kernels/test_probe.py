@@ -6,7 +6,7 @@ from hypothesis import given, settings
 
 from pytest_cudamatrix import strategies
 
-pytestmark = pytest.mark.cuda_matrix(compilers="nvcc,nvrtc")
+pytestmark = pytest.mark.cuda_matrix(compilers="all")
 
 # Linking is left out: a linked build holds no PTX, and would weaken the proof of a `jit` cell.
 FAMILIES = "optimization,debug,ptxas,float,registers,language,compression,parallel,warnings"

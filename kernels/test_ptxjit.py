@@ -5,7 +5,7 @@ import pytest
 
 from pytest_cudamatrix import LoadError, inspect
 
-pytestmark = pytest.mark.cuda_matrix(per="list", compilers="nvcc,nvrtc")
+pytestmark = pytest.mark.cuda_matrix(per="list", compilers="all")
 
 COUNT = 256
 

@@ -12,7 +12,7 @@ SLACK_NS = 50_000_000
 
 
 @pytest.mark.cuda_exclusive
-@pytest.mark.cuda_matrix(compilers="nvcc,nvrtc")
+@pytest.mark.cuda_matrix(compilers="all")
 def test_timer(cuda_cell):
     build = cuda_cell.build("timer.cu")
     readings = np.zeros(len(DELAYS_NS), READINGS)

@@ -16,6 +16,7 @@ from pytest_cudamatrix._os.user_dirs import cache_home
 from pytest_cudamatrix._standin.environment import environment, with_stand_ins
 from pytest_cudamatrix._standin.libraries import process_library
 from pytest_cudamatrix._standin.target import Target
+from pytest_cudamatrix._toolkit.clang import clang_for
 from pytest_cudamatrix._toolkit.host_compiler import default_host
 from pytest_cudamatrix._toolkit.search import find_toolkits, select_toolkits
 
@@ -139,3 +140,12 @@ def by_version(toolkits):
         pytest.skip(f"no toolkit that is {wanted}")
 
     return find
+
+
+@pytest.fixture(scope="session")
+def clang(toolkits):
+    """The name of a clang, and the newest toolkit up to 13.0 that it can read."""
+    for toolkit in (each for each in reversed(toolkits) if each.version <= (13, 0)):
+        if found := clang_for(toolkit, "clang")[0]:
+            return found.name, toolkit
+    pytest.skip("no clang that can compile with a toolkit here")

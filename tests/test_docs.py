@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from pytest_cudamatrix._plugin.options import OPTIONS, flag_of
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -34,6 +36,27 @@ def test_the_bundle_example(suite):
         module = {"pytest": "pytest", "cudamatrix": "pytest_cudamatrix"}[program]
         subprocess.run([sys.executable, "-m", module, *args], check=True, env=env)
     assert "test_timer" in (suite.path / "grid.html").read_text()
+
+
+def test_the_matrix_example(suite):
+    suite.write("pytest.ini", blocks("docs/own-matrix.md", "ini")[0])
+    suite.write("CMakeLists.txt", "")
+    outcome = suite.run("--collect-only", "-q", "-k", "build", archs="", toolkits=False)
+    if "compiler-not-found" in outcome.text:
+        pytest.skip("the example needs CMake, and CUDA 12.4 and 12.9")
+    assert outcome.text.count("CMakeLists.txt::build[") == 12
+
+
+def test_the_commands_of_the_tox_recipe(suite):
+    """tox would fill in the names, and install what is here already."""
+    recipe = blocks("docs/own-matrix.md", "ini")[1]
+    test, merge = re.findall(r"^commands = (.*)", recipe, re.M)
+    suite.tests("def test_a(cuda_cell): cuda_cell.build('saxpy.cu')")
+    for name in ("numpy1", "numpy2"):
+        suite.passes(*shlex.split(test.format(env_name=name))[1:], archs="")
+    subprocess.run([sys.executable, "-m", "pytest_cudamatrix", *merge.split()[1:]], check=True)
+    grid = (suite.path / "grid.html").read_text()
+    assert "nvcc env=numpy1" in grid and "nvcc env=numpy2" in grid
 
 
 def test_the_docs_and_the_plugin_have_the_same_options():

@@ -15,7 +15,7 @@ from .._os.tempdirs import scratch_folder
 from .ahead.client import ServerLink, Setup
 from .artifact import Artifact, artifact_from_data
 from .cache.store import DEFAULT_LIMIT, Store
-from .compiler import COMPILERS
+from .compiler import COMPILERS, compiler_of
 from .entries import PROJECT_RECORD, Entries, Entry
 from .invoke import machine_fault
 from .job import Job
@@ -137,7 +137,7 @@ class Builder:
     def _command(self, request: Request) -> tuple[str, ...]:
         inline = [] if request.code is None else [self._save(request.code, "code.cu")]
         sources = [*inline, *map(str, request.sources)]
-        return COMPILERS[request.compiler].command(request, sources, self._save)
+        return compiler_of(request.compiler).command(request, sources, self._save)
 
     def _save(self, text: str, name: str) -> str:
         """The path of a file with this text; just its name if there is no room for one."""

@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Protocol
 
 from .._cuda.arch import Arch
+from .._cuda.compiler_names import kind_of
+from .._toolkit.probe.host import HostCompiler
 from .._toolkit.toolkit import Toolkit
 from .artifact import Compiled
+from .clang import Clang
 from .host import Host
 from .invoke import Steps
 from .nvcc.compiler import Nvcc
@@ -29,7 +32,7 @@ class Compiler(Protocol):
     def program(self, toolkit: Toolkit) -> Path | None:
         """Its executable or library, if the toolkit has it."""
 
-    def targets(self, toolkit: Toolkit) -> Sequence[Arch]: ...
+    def targets(self, toolkit: Toolkit, host: HostCompiler | None) -> Sequence[Arch]: ...
 
     def identity(self, request: Request) -> object:
         """What the cache key needs beyond the request's own fields."""
@@ -51,12 +54,21 @@ class Compiler(Protocol):
         """End any children that it keeps."""
 
 
-COMPILERS: dict[str, Compiler] = {"nvcc": Nvcc(), "nvrtc": Nvrtc(), "host": Host()}
-# Those that a user can choose. A toolkit's default is the first that it has.
-CUDA_COMPILERS = tuple(name for name, each in COMPILERS.items() if each.compiles_device_code)
+COMPILERS: dict[str, Compiler] = {
+    "nvcc": Nvcc(),
+    "nvrtc": Nvrtc(),
+    "clang": Clang(),
+    "host": Host(),
+}
+
+
+def compiler_of(name: str) -> Compiler:
+    return COMPILERS[kind_of(name)]
 
 
 def environment_of(compiler: str, of_cell: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
     """The variables that can change a compiler's builds, as they are now."""
-    found = ((n, of_cell.get(n, os.environ.get(n))) for n in sorted(COMPILERS[compiler].variables))
+    found = (
+        (n, of_cell.get(n, os.environ.get(n))) for n in sorted(compiler_of(compiler).variables)
+    )
     return tuple((name, value) for name, value in found if value is not None)

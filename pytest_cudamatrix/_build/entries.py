@@ -21,7 +21,7 @@ from .cache.inputs import Inputs, merged, scope_of
 from .cache.key import key_of, source_digests
 from .cache.parts import packed, unpacked
 from .cache.store import Store
-from .compiler import COMPILERS
+from .compiler import compiler_of
 from .invoke import Part, Steps
 from .job import Job
 from .nvcc import per_arch
@@ -82,7 +82,7 @@ class Entries:
 
     def _make(self, request: Request, job: Job) -> Entry:
         entry = None
-        if COMPILERS[request.compiler].can_split(request) and not per_arch.is_piece(request):
+        if compiler_of(request.compiler).can_split(request) and not per_arch.is_piece(request):
             entry = self._assemble(request, job)
         return entry or self._compile(request, job)
 
@@ -99,7 +99,7 @@ class Entries:
             started = time.time_ns()
             trials = _trials(steps)
             try:
-                compiled = COMPILERS[request.compiler].compile(steps)
+                compiled = compiler_of(request.compiler).compile(steps)
                 entry = self._stored(request, describe(steps, compiled, trials))
             except BuildError as error:
                 lines = trials.in_the_source(error.log, request.archs[0]) if request.archs else []
@@ -110,7 +110,7 @@ class Entries:
                 entry.update(self._joined([self._recorded(steps, request, started), *parts]))
             elif (note := f"builds are not cached: {why_untraced()}") not in self._notes:
                 self._notes.append(note)
-            if per_arch.is_piece(request) and COMPILERS[request.compiler].can_split(request):
+            if per_arch.is_piece(request) and compiler_of(request.compiler).can_split(request):
                 entry.update(self._as_piece(request, compiled))
             return entry
 
@@ -227,7 +227,9 @@ def _trials(steps: Steps) -> Trials:
                 trace_name=str(steps.trace_file),
             )
             try:
-                texts.append(COMPILERS[request.compiler].compile(trial).output.read_text("latin-1"))
+                texts.append(
+                    compiler_of(request.compiler).compile(trial).output.read_text("latin-1")
+                )
             except (BuildError, Unsupported):
                 return None
         return texts
@@ -236,4 +238,4 @@ def _trials(steps: Steps) -> Trials:
 
 
 def _key(request: Request, sources: list[str]) -> str:
-    return key_of(request, sources, COMPILERS[request.compiler].identity(request))
+    return key_of(request, sources, compiler_of(request.compiler).identity(request))

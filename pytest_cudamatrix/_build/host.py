@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .._base.errors import BuildError
 from .._cuda.arch import Arch
+from .._toolkit.probe.host import HostCompiler
 from .._toolkit.toolkit import Toolkit
 from .artifact import Compiled
 from .foreign_headers import refuse_foreign_headers
@@ -21,7 +22,7 @@ class Host:
     def program(self, toolkit: Toolkit) -> Path | None:
         return next(iter(toolkit.include_dirs), None)
 
-    def targets(self, toolkit: Toolkit) -> Sequence[Arch]:
+    def targets(self, toolkit: Toolkit, host: HostCompiler | None) -> Sequence[Arch]:
         return ()
 
     def identity(self, request: Request) -> object:

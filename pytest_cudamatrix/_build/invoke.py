@@ -14,6 +14,7 @@ from typing import NoReturn
 
 from .._base.diagnosis import Diagnosis
 from .._base.errors import BuildError
+from .._cuda.compiler_names import kind_of
 from .._os import process
 from .encoding import misencoded
 from .ptxas_log import without_usage
@@ -116,7 +117,7 @@ class Steps:
         context = Context(
             toolkit=request.toolkit.version,
             archs=tuple(request.archs),
-            compiler=request.compiler,
+            compiler=kind_of(request.compiler),
             host_compiler=request.host.name if request.host else "",
             command=(request.compiler, *request.archs.nvcc_flags, *request.spelled_flags),
         )

@@ -102,7 +102,12 @@ class Request:
     @cached_property
     def relocatable(self) -> bool:
         several = len(self.sources) > 1 and self.kind == "module"
-        return several or self.lto or self.values_of("-rdc")[-1:] == ["true"]
+        return (
+            several
+            or self.lto
+            or self.values_of("-rdc")[-1:] == ["true"]
+            or "-fgpu-rdc" in self.flags
+        )
 
     @property
     def cross(self) -> bool:

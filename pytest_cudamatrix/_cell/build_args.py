@@ -12,7 +12,7 @@ from pathlib import Path
 from .._base.diagnosis import Diagnosis
 from .._base.errors import InputError
 from .._base.limits import listed
-from .._build.compiler import COMPILERS, environment_of
+from .._build.compiler import compiler_of, environment_of
 from .._build.request import KINDS, Kind, Request
 from .._cmdline.parse import expand_option_files, overridden_by, split_options
 from .._cuda.arch_list import ArchList
@@ -105,14 +105,16 @@ def request_for(
     own = [flag for flag in args.flags if isinstance(flag, Flag)]
     generated = (*unclaimed(added, (*args.flags, *spec.flags)), *own)
     plain = [flag for flag in args.flags if not isinstance(flag, Flag)]
-    takes_cuda_flags = COMPILERS[spec.compiler].compiles_device_code
+    takes_cuda_flags = compiler_of(spec.compiler).compiles_device_code
     if takes_cuda_flags:
         plain = overridden_by(expand_option_files(plain, args.folder), spec.flags)
     if line_info and takes_cuda_flags and not {"-G", "-lineinfo"} & {*generated, *plain}:
         plain = ["-lineinfo", *plain]
     host, options = args.host or spec.host, split_options(plain)
     named = [option.value or "" for option in options if option.name == "-ccbin"]
-    if named and COMPILERS[spec.compiler].compiles_host_code:
+    if named and compiler_of(spec.compiler).compiles_host_code:
+        if spec.clang:
+            raise InputError("clang compiles the host code itself, so it takes no -ccbin")
         if spec.host_name:
             raise InputError("-ccbin would override --cuda-host-compilers; take one of them out")
         host = find_host(named[-1])

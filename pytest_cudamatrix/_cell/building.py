@@ -37,7 +37,9 @@ def build_in(context: CellContext, args: BuildArgs) -> tuple[Request, Artifact]:
 
 def _obtain(context: CellContext, args: BuildArgs, request: Request) -> Artifact:
     runtime = context.runtime
-    if args.archs and (why := untargetable(request.toolkit, request.compiler, args.archs)):
+    if args.archs and (
+        why := untargetable(request.toolkit, request.compiler, request.host, args.archs)
+    ):
         raise Unsupported(why)
     # What Hypothesis draws says nothing of other cells, or of the next run.
     upcoming = runtime.prefetcher.asking("" if context.drawing else context.test, args, request)

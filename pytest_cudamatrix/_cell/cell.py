@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class Cell:
-    """A `toolkit`, a `compiler` ("nvcc" or "nvrtc") and the `archs` to build for.
+    """A `toolkit`, a `compiler` ("nvcc", "nvrtc" or a clang) and the `archs` to build for.
 
     It lasts for one test. All that is built and run through it goes into that test's record, from
     which its status comes. Its buffers and modules leave the GPU when the test ends.

@@ -81,7 +81,7 @@ class CellContext:
         present = self.gpu(archs or self.archs) if self.runtime.gpus.driver.gpus else None
         spec = self.spec
         target = Target(self.archs[0], spec.product, present, spec.toolkit)
-        return replace(target, cell_flags=spec.flags, variables=spec.variables)
+        return replace(target, cell_flags=spec.flags, variables=spec.variables, clang=spec.clang)
 
     @property
     def session(self) -> GpuSession:

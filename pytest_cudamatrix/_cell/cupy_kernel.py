@@ -45,7 +45,8 @@ def as_cupy_would(kernel: Any, args: BuildArgs, toolkit: Toolkit) -> BuildArgs:
 def with_backend(kernel: Any, spec: CellSpec) -> CellSpec:
     """The cell with the compiler that CuPy would use, which its report then names."""
     assert spec.toolkit is not None
-    host = (spec.host or default_host(spec.toolkit)[0]) if kernel.backend == "nvcc" else None
+    own = None if spec.clang else spec.host
+    host = (own or default_host(spec.toolkit)[0]) if kernel.backend == "nvcc" else None
     return replace(spec, compiler=kernel.backend, host=host)
 
 

@@ -20,10 +20,10 @@ from .._base.errors import InputError
 from .._base.status import RAN
 from .._base.text import items
 from .._build.builder import Builder
-from .._build.compiler import CUDA_COMPILERS
 from .._cell.runtime import RUN_TIMEOUT, Runtime
 from .._cuda.arch_list import plain_list
 from .._cuda.arch_syntax import parse_list
+from .._cuda.compiler_names import OF_THE_TOOLKIT, parse_compilers
 from .._cuda.flags import parse_families
 from .._cuda.plain_data import to_data
 from .._fuzz.campaign import NOTHING_BUILT, Campaign, FindingStore, finding_of, finding_text
@@ -126,10 +126,8 @@ class _Fuzz:
     def _specs(self) -> list[CellSpec]:
         args, gpus = self._args, self._runtime.gpus.driver.gpus
         compilers = (
-            items(args.compilers.lower()) if args.compilers is not None else list(CUDA_COMPILERS)
+            OF_THE_TOOLKIT if args.compilers is None else parse_compilers(items(args.compilers))
         )
-        if not compilers or not set(compilers) <= set(CUDA_COMPILERS):
-            raise InputError(f"--compilers={args.compilers} should name nvcc, nvrtc or both")
         toolkits = {toolkit: pairings(toolkit, ()) for toolkit in select_toolkits(args.toolkits)}
         usual = plain_list(
             [gpu.arch for gpu in gpus] or [a for t in toolkits for a in t.archs if a == "80"]

@@ -21,6 +21,8 @@ _LIST_ITEM = re.compile(r'(?:\\.|"[^"]*"|[^,"\\])+', re.DOTALL)
 _FORWARDING = ("-forward-unknown-to-host-compiler", "-forward-unknown-opts")
 _SINGLE_VALUED = {"-std", "-O", "-maxrregcount", "-rdc", "-default-stream", "-cudart"}
 _SINGLE_VALUED |= {"-fmad", "-ftz", "-prec-div", "-prec-sqrt"}
+# Its value looks like an option of nvcc's.
+_OF_CLANG = "-Xcuda-ptxas"
 _DEEPEST = 16
 MAX_RESPONSE_BYTES = 16 << 20
 _MOST_FILES = 1000
@@ -44,6 +46,8 @@ def split_options(tokens: Sequence[str]) -> list[Option]:
         name = SHORT_NAMES.get(spelling)
         if not token.startswith("-") or token == "-":
             options.append(Option("", token, (token,)))
+        elif token == _OF_CLANG and (following := next(rest, None)) is not None:
+            options.append(Option(token, following, (token, following)))
         elif name in TAKES_VALUE and not equals and (following := next(rest, None)) is not None:
             options.append(Option(name, following, (token, following)))
         elif name is None and (attached := _ATTACHED.fullmatch(token)):

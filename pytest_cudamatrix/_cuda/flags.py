@@ -1,4 +1,4 @@
-"""Compiler-neutral flags: what each is called in nvcc and NVRTC, since when, and what it fights."""
+"""The flags that are fuzzed: which compilers have each, since when, and its conflicts."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from .._base.errors import InputError
 from .._base.limits import listed
 from .._base.text import items
+from .compiler_names import kind_of
 from .version import Version
 
 
@@ -32,7 +33,7 @@ class Option:
         return self.spelling.format("").rstrip("=")
 
     def known_to(self, compiler: str, toolkit: Version) -> bool:
-        since = self.since.get(compiler)
+        since = self.since.get(kind_of(compiler))
         return since is not None and toolkit >= since
 
 
@@ -43,6 +44,7 @@ def _option(
     *,
     nvcc: str | None = "11.0",
     nvrtc: str | None = None,
+    clang: bool = False,
     symptom: str = "",
     bad: str = "",
     suspect: bool = False,
@@ -54,7 +56,7 @@ def _option(
         family,
         spelling,
         (*values.split(),) or ("",),
-        {"nvcc": nvcc, "nvrtc": nvrtc},
+        {"nvcc": nvcc, "nvrtc": nvrtc, "clang": "11.0" if clang else None},
         pattern,
         (*bad.split(),),
         suspect,
@@ -64,8 +66,15 @@ def _option(
 _BOOL = "true false"
 
 OPTIONS = (
-    _option("optimization", "-O{}", "0 1 2 3", symptom="expected a number", bad="x"),
-    _option("optimization", "-Xptxas=-O{}", "0 1 2 3", nvrtc="12.0", symptom="Optimized debug"),
+    _option("optimization", "-O{}", "0 1 2 3", clang=True, symptom="expected a number", bad="x"),
+    _option(
+        "optimization",
+        "-Xptxas=-O{}",
+        "0 1 2 3",
+        clang=True,
+        nvrtc="12.0",
+        symptom="Optimized debug",
+    ),
     _option("optimization", "-dopt={}", "on", nvcc="11.7", nvrtc="12.1", bad="off"),
     _option(
         "optimization",
@@ -77,31 +86,36 @@ OPTIONS = (
     ),
     _option("optimization", "--extra-device-vectorization", nvrtc="11.2"),
     _option("optimization", "--jump-table-density={}", "0 50 101", nvcc="12.4", nvrtc="12.4"),
-    _option("debug", "-G", nvrtc="11.0", symptom="device-debug|Optimized debug"),
-    _option("debug", "-lineinfo", nvrtc="11.0", symptom="generate-line-info"),
-    _option("debug", "-g"),
+    _option("debug", "-G", clang=True, nvrtc="11.0", symptom="device-debug|Optimized debug"),
+    _option("debug", "-lineinfo", clang=True, nvrtc="11.0", symptom="generate-line-info"),
+    _option("debug", "-g", clang=True),
     _option("debug", "--source-in-ptx"),
     _option("debug", "--optimization-info={}", "inline", nvcc="11.2", nvrtc="11.2", bad="all"),
-    _option("ptxas", "-Xptxas=-dlcm={}", "ca cg", nvrtc="12.0", symptom="def-load-cache"),
-    _option("ptxas", "-Xptxas=-dscm={}", "wb cg", nvrtc="12.0", symptom="def-store-cache"),
-    _option("ptxas", "-Xptxas=--allow-expensive-optimizations={}", _BOOL, nvrtc="12.0"),
-    _option("ptxas", "-Xptxas=--disable-optimizer-constants", nvrtc="12.0"),
+    _option(
+        "ptxas", "-Xptxas=-dlcm={}", "ca cg", clang=True, nvrtc="12.0", symptom="def-load-cache"
+    ),
+    _option(
+        "ptxas", "-Xptxas=-dscm={}", "wb cg", clang=True, nvrtc="12.0", symptom="def-store-cache"
+    ),
+    _option("ptxas", "-Xptxas=--allow-expensive-optimizations={}", _BOOL, clang=True, nvrtc="12.0"),
+    _option("ptxas", "-Xptxas=--disable-optimizer-constants", clang=True, nvrtc="12.0"),
     _option("ptxas", "-Xptxas=--register-usage-level={}", "0 10", nvcc="12.0", nvrtc="12.0"),
     _option("ptxas", "-Xptxas=--warn-on-spills", nvrtc="12.0", symptom="spilled"),
-    _option("float", "--use_fast_math", nvrtc="11.0"),
-    _option("float", "--ftz={}", _BOOL, nvrtc="11.0", bad="maybe"),
+    _option("float", "--use_fast_math", clang=True, nvrtc="11.0"),
+    _option("float", "--ftz={}", _BOOL, clang=True, nvrtc="11.0", bad="maybe"),
     _option("float", "--prec-div={}", "false true", nvrtc="11.0"),
     _option("float", "--prec-sqrt={}", "false true", nvrtc="11.0"),
-    _option("float", "--fmad={}", "false true", nvrtc="11.0"),
+    _option("float", "--fmad={}", "false true", clang=True, nvrtc="11.0"),
     _option(
         "registers",
         "-maxrregcount={}",
         "24 32 64 255",
+        clang=True,
         nvrtc="11.0",
         symptom="[Rr]egister|regcount|expected a number",
         bad="many",
     ),
-    _option("language", "-std=c++{}", "17 14 11", nvrtc="11.0", suspect=True, bad="99"),
+    _option("language", "-std=c++{}", "17 14 11", clang=True, nvrtc="11.0", suspect=True, bad="99"),
     _option("language", "--expt-relaxed-constexpr"),
     _option("language", "--extended-lambda"),
     _option("language", "--default-stream={}", "per-thread legacy", bad="mine"),
@@ -117,13 +131,13 @@ OPTIONS = (
     _option("linking", "-rdc={}", "true", nvrtc="11.0", symptom="relocatable-device-code"),
     _option("linking", "-dlto", nvcc="11.4", nvrtc="12.9", symptom="link-time-opt|lto_"),
     _option("linking", "-ewp", nvrtc="11.0", symptom="extensible-whole-program"),
-    _option("linking", "-Xcompiler=-fPIC"),
+    _option("linking", "-Xcompiler=-fPIC", clang=True),
     _option("compression", "--no-compress"),
     _option("compression", "-Xfatbin=-compress-all"),
     _option("compression", "--compress-mode={}", "size speed balance none", nvcc="12.8"),
     _option("parallel", "--split-compile={}", "2 1", nvcc="12.2", nvrtc="12.4"),
     _option("parallel", "--threads={}", "2", nvcc="11.2"),
-    _option("warnings", "-w", nvrtc="11.0", symptom="disable-warnings"),
+    _option("warnings", "-w", clang=True, nvrtc="11.0", symptom="disable-warnings"),
     _option("warnings", "-Wreorder"),
     _option("warnings", "--display-error-number", nvcc="11.2", nvrtc="11.3"),
     _option("warnings", "-Xptxas=--warning-as-error", nvrtc="12.0", suspect=True),
@@ -134,6 +148,14 @@ OPTIONS = (
         suspect=True,
         bad="everything",
     ),
+    _option("optimization", "-fno-unroll-loops", nvcc=None, clang=True),
+    _option("optimization", "-fno-slp-vectorize", nvcc=None, clang=True),
+    _option("optimization", "-fno-inline-functions", nvcc=None, clang=True),
+    _option("optimization", "-fno-strict-aliasing", nvcc=None, clang=True),
+    _option("optimization", "-fcuda-short-ptr", nvcc=None, clang=True),
+    _option("language", "-fwrapv", nvcc=None, clang=True),
+    _option("float", "-ffp-contract={}", "off on fast", nvcc=None, clang=True),
+    _option("float", "-ffinite-math-only", nvcc=None, clang=True),
 )
 
 FAMILIES = tuple(dict.fromkeys(option.family for option in OPTIONS))

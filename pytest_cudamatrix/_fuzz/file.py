@@ -8,7 +8,7 @@ from pathlib import Path
 from hypothesis import strategies as st
 
 from .._base.errors import CudaMatrixError, Stop
-from .._build.compiler import COMPILERS
+from .._build.compiler import compiler_of
 from .._build.request import Kind, Request
 from .._cell.build import Build
 from .._cell.build_args import BuildArgs
@@ -40,7 +40,7 @@ class FileTrial:
         toolkit, compiler = self.spec.toolkit, self.spec.compiler
         assert toolkit is not None and compiler is not None
         kinds: list[Kind | None] = [None, None, None, "ptx"]
-        kinds += ["object"] if COMPILERS[compiler].compiles_host_code else []
+        kinds += ["object"] if compiler_of(compiler).compiles_host_code else []
         targets = [arch for arch in archs if arch in toolkit.archs]
         strategy = st.builds(
             Example,

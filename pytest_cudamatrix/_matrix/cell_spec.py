@@ -6,8 +6,9 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from .._build.compiler import COMPILERS
+from .._build.compiler import compiler_of
 from .._cuda.arch_list import ArchList, label
+from .._cuda.compiler_names import kind_of
 from .._cuda.products import Product
 from .._cuda.releases import cannot_target
 from .._toolkit.probe.host import HostCompiler
@@ -52,10 +53,15 @@ class CellSpec:
         """The same for cells that can share their compiles."""
         return self._named(self.build_axis_ids)
 
+    @property
+    def clang(self) -> HostCompiler | None:
+        """Its CUDA compiler, if that is a clang."""
+        return self.host if kind_of(self.compiler or "") == "clang" else None
+
     def _named(self, endings: tuple[str, ...]) -> str:
         parts = (
             self.toolkit_name and f"cuda{self.toolkit_name}",
-            self.compiler,
+            id_safe(self.compiler or ""),
             id_safe(self.host_name),
             self.product.label if self.product else label(self.archs) if self.archs else "",
         )
@@ -67,11 +73,14 @@ def id_safe(name: str) -> str:
     return re.sub(r"[^\w.+-]", "_", name, flags=re.ASCII)
 
 
-def untargetable(toolkit: Toolkit, compiler: str | None, archs: ArchList) -> str:
-    """Why a compiler of this toolkit can't build the list; empty if it can."""
-    known = COMPILERS[compiler].targets(toolkit) if compiler else toolkit.archs
-    for arch in archs:
-        if arch not in known:
-            diagnosis = cannot_target(arch, toolkit.version)
-            return f"{diagnosis.code}: {diagnosis.summary}"
+def untargetable(
+    toolkit: Toolkit, compiler: str | None, host: HostCompiler | None, archs: ArchList
+) -> str:
+    """Why a compiler can't build the list with this toolkit; empty if it can."""
+    known = compiler_of(compiler).targets(toolkit, host) if compiler else toolkit.archs
+    for arch in (arch for arch in archs if arch not in known):
+        if arch in toolkit.archs and host and host.archs:
+            return f"arch-too-new: {host} can't compile for {arch.sm} with {toolkit}"
+        diagnosis = cannot_target(arch, toolkit.version)
+        return f"{diagnosis.code}: {diagnosis.summary}"
     return ""

@@ -10,7 +10,7 @@ import itertools
 import random
 from collections.abc import Sequence
 
-_CANDIDATES = 12
+_MOST_CANDIDATES = 12
 # For each axis, and each of its values, the cells that have it.
 Axes = Sequence[Sequence[int]]
 
@@ -27,9 +27,7 @@ def cover(axes: Axes, tiers: Sequence[int], strength: int) -> int:
     # In a small matrix one unlucky choice counts for much, and another search costs little.
     tries = max(1, min(16, 2000 // sum(map(len, axes)) ** 2))
     for allowed in filter(None, tiers):
-        searches = (
-            _Search(axes, allowed, chosen, min(strength, len(axes)), n) for n in range(tries)
-        )
+        searches = (_Search(axes, allowed, chosen, strength, seed) for seed in range(tries))
         chosen |= min((search.run() for search in searches), key=int.bit_count)
     return chosen
 
@@ -44,7 +42,7 @@ class _Search:
         # For each value, those with which it has yet to be seen.
         self._open: list[set[int]] = [set() for _ in self._cells]
         pairs = [(value, value) for value in range(len(self._cells))]
-        if strength > 1:
+        if strength > 1 and len(axes) > 1:
             both = itertools.combinations(self._axes, 2)
             pairs = [pair for two in both for pair in itertools.product(*two)]
         for a, b in pairs:
@@ -54,11 +52,15 @@ class _Search:
                 self._open[b].add(a)
         # Of a generator's methods, only random() gives the same numbers in every Python.
         self._random = random.Random(seed).random
+        # Later searches are less greedy in their first choices.
+        self._noise = 1 + seed
+        # A large matrix has many equally good candidates.
+        self._candidates = max(1, min(_MOST_CANDIDATES, 20_000 // len(pairs)))
 
     def run(self) -> int:
         chosen = 0
         while any(self._open):
-            candidates = (self._candidate() for _ in range(_CANDIDATES))
+            candidates = (self._candidate() for _ in range(self._candidates))
             _, values, cells = max(candidates, key=lambda candidate: candidate[0])
             chosen |= cells & -cells
             for value in values:
@@ -68,8 +70,12 @@ class _Search:
     def _candidate(self) -> tuple[int, set[int], int]:
         """How much it covers, its values, and the cells that have those."""
         unseen, cells = self._open, self._cells
-        first = max(range(len(cells)), key=lambda value: len(unseen[value]) + self._random())
-        second = max(sorted(unseen[first]), key=lambda value: len(unseen[value]) + self._random())
+
+        def need(value: int) -> float:
+            return len(unseen[value]) + self._noise * self._random()
+
+        first = max((value for value, others in enumerate(unseen) if others), key=need)
+        second = max(sorted(unseen[first]), key=need)
         values, left = {first, second}, self._allowed & cells[first] & cells[second]
 
         def worth(value: int) -> tuple[int, int, float]:

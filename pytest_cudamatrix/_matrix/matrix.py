@@ -8,14 +8,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from .._base.errors import InputError
-from .._build.compiler import COMPILERS, CUDA_COMPILERS
+from .._build.compiler import compiler_of
 from .._cuda.arch import Arch
 from .._cuda.arch_list import ArchList, gpus_of, narrowed, plain_list
 from .._cuda.arch_syntax import resolve_keyword
+from .._cuda.compiler_names import OF_THE_TOOLKIT, kind_of
 from .._cuda.gpu import Gpu
 from .._cuda.products import product_named
 from .._cuda.releases import cannot_target
 from .._cuda.selectors import Choice
+from .._toolkit.clang import clang_for
 from .._toolkit.host_compiler import default_host, refusal
 from .._toolkit.probe.host import HostCompiler
 from .._toolkit.toolkit import Toolkit
@@ -48,6 +50,8 @@ class ToolkitRow:
     name: str
     lists: tuple[ArchList, ...]
     pairings: tuple[Pairing, ...]
+    # One for each clang that the user chose, under that name.
+    clangs: tuple[Pairing, ...] = ()
 
 
 # It splits a cell into one for each of its values, which may depend on the axes before it.
@@ -63,6 +67,9 @@ class Narrowing:
     compilers: tuple[str, ...] = ()
     per: str = ""
     stand_in: bool | None = None
+
+    def admits_compiler(self, name: str) -> bool:
+        return not self.compilers or not {"all", name, kind_of(name)}.isdisjoint(self.compilers)
 
 
 @dataclass(frozen=True)
@@ -88,7 +95,7 @@ class Matrix:
         """The architectures and toolkit versions that the user's rules have left."""
         if not self.selections:
             return self.archs, tuple(str(row.toolkit.version) for row in self.rows)
-        cells = self.plain_cells(self.compilers or ("nvcc", "nvrtc"))
+        cells = self.plain_cells(("all",))
         kept = self.combined(cells, self.axes).cells()
         archs = sorted({arch for cell in kept for arch in cell.archs or ()})
         return tuple(archs), (*dict.fromkeys(str(c.toolkit.version) for c in kept if c.toolkit),)
@@ -170,14 +177,28 @@ class Matrix:
 
     def _compilers(self, toolkit: Toolkit, narrowing: Narrowing) -> Sequence[str]:
         if self.compilers:
-            return [c for c in self.compilers if c in (narrowing.compilers or COMPILERS)]
-        present = [name for name in CUDA_COMPILERS if COMPILERS[name].program(toolkit)]
-        return narrowing.compilers or present[:1]
+            return list(filter(narrowing.admits_compiler, self.compilers))
+        present = [name for name in OF_THE_TOOLKIT if compiler_of(name).program(toolkit)]
+        return (
+            OF_THE_TOOLKIT if "all" in narrowing.compilers else narrowing.compilers or present[:1]
+        )
 
 
 def _host_axis(row: ToolkitRow, cell: CellSpec) -> Iterator[CellSpec]:
-    needs_one = not cell.compiler or COMPILERS[cell.compiler].compiles_host_code
-    return (paired(cell, pairing) for pairing in (row.pairings if needs_one else (NO_HOST,)))
+    if cell.compiler and kind_of(cell.compiler) == "clang":
+        chosen = (each for each in row.clangs if each.name == cell.compiler)
+        found = [replace(next(chosen, None) or clang_pairing(row.toolkit, cell.compiler), name="")]
+    else:
+        needs_one = not cell.compiler or compiler_of(cell.compiler).compiles_host_code
+        found = list(row.pairings) if needs_one else [NO_HOST]
+    return (paired(cell, pairing) for pairing in found)
+
+
+def clang_pairing(toolkit: Toolkit, name: str) -> Pairing:
+    clang, why_not = clang_for(toolkit, name)
+    return Pairing(
+        name, clang, why_not, f"{name} is {clang.version}, at {clang.path}" if clang else ""
+    )
 
 
 def _arch_axis(choices: Sequence[Choice], *, whole: bool) -> Axis:
@@ -206,9 +227,9 @@ def checked(cell: CellSpec) -> CellSpec:
     """With the reason why its toolkit can't do it, if there is one."""
     toolkit, compiler = cell.toolkit, cell.compiler
     assert toolkit is not None and cell.archs is not None
-    why = untargetable(toolkit, compiler, cell.archs) or cell.unsupported
-    if compiler and COMPILERS[compiler].program(toolkit) is None:
-        name = COMPILERS[compiler].title
+    why = untargetable(toolkit, compiler, cell.host, cell.archs) or cell.unsupported
+    if compiler and compiler_of(compiler).program(toolkit) is None:
+        name = compiler_of(compiler).title
         why = f"{toolkit} here has no {name}; `cudamatrix install {toolkit.version}` brings one"
     return replace(cell, unsupported=why)
 

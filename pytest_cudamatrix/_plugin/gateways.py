@@ -13,8 +13,9 @@ from typing import Any
 import pytest
 
 from .._base.errors import InputError
-from .._build.compiler import COMPILERS
+from .._build.compiler import compiler_of
 from .._cuda.arch_list import ArchList
+from .._cuda.compiler_names import kind_of
 from .._cuda.gpu import Gpu
 from .._cuda.plain_data import from_data, to_data
 from .._cuda.releases import targets_of
@@ -28,6 +29,7 @@ from .._matrix.matrix import (
     Matrix,
     Pairing,
     checked,
+    clang_pairing,
     paired,
     pairings,
     resolve,
@@ -75,7 +77,7 @@ class Needs:
         """Having the compilers counts for more than any GPU does."""
         has = self.host in ("", *gateway.hosts) and any(
             toolkit.version == self.toolkit
-            and (not self.compiler or COMPILERS[self.compiler].program(toolkit))
+            and (not self.compiler or compiler_of(self.compiler).program(toolkit))
             for toolkit in gateway.toolkits
         )
         on_gpu = [fitness(self.archs, gpu) if self.archs else 1 for gpu in gateway.gpus]
@@ -168,9 +170,12 @@ def matrix_of(gateways: Mapping[str, Gateway], settings: Settings) -> Matrix:
         raise InputError("compiler-not-found: no gateway has a CUDA toolkit")
     hosts = tuple(Pairing(name, None) for name in settings.host_compilers or ("",))
     gpus = [gpu for gateway in gateways.values() for gpu in gateway.gpus]
-    return resolve(
+    matrix = resolve(
         {known[v]: hosts for v in sorted(known)}, settings.archs, settings.compilers, gpus
     )
+    # Each worker finds its own.
+    clangs = tuple(Pairing(name, None) for name in settings.compilers if kind_of(name) == "clang")
+    return replace(matrix, rows=tuple(replace(row, clangs=clangs) for row in matrix.rows))
 
 
 class OwnMachine:
@@ -204,9 +209,11 @@ class OwnMachine:
         if spec.compiler is None or spec.archs is None:
             return replace(spec, toolkit=toolkit)
         hosts = [self._hosts[spec.host_name]] if spec.host_name else []
-        pairing = (
-            pairings(toolkit, hosts)[0] if COMPILERS[spec.compiler].compiles_host_code else NO_HOST
-        )
+        pairing = NO_HOST
+        if kind_of(spec.compiler) == "clang":
+            pairing = replace(clang_pairing(toolkit, spec.compiler), name="")
+        elif compiler_of(spec.compiler).compiles_host_code:
+            pairing = pairings(toolkit, hosts)[0]
         return checked(paired(replace(spec, toolkit=toolkit), pairing))
 
 

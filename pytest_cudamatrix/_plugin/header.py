@@ -35,7 +35,7 @@ def header_lines(run: RunConfig) -> list[str]:
         notes = [f"NVRTC at {toolkit.nvrtc}"] if toolkit.nvrtc and not own_nvrtc else []
         if own_nvrtc and toolkit.nvcc and not run.bundle and lacking(toolkit, ["nvrtc"]):
             notes.append("it lacks nvrtc.h; for a build that needs it, add --cuda-libraries=nvrtc")
-        notes += [*toolkit.notes, *(pairing.note for pairing in row.pairings)]
+        notes += [*toolkit.notes, *(pairing.note for pairing in (*row.pairings, *row.clangs))]
         lines += [f"  {row.name}: {note}" for note in notes if note]
     if run.own_archs:
         lines.insert(1, "cuda archs of compile lines: each line's own")

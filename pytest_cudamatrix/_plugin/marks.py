@@ -10,7 +10,7 @@ import pytest
 
 from .._base.errors import InputError
 from .._base.text import items
-from .._build.compiler import CUDA_COMPILERS
+from .._cuda.compiler_names import parse_compilers
 from .._cuda.selectors import arch_choice, toolkit_choice
 from .._matrix.cell_spec import CellSpec
 from .._matrix.matrix import Narrowing
@@ -60,7 +60,7 @@ def is_admitted(item: pytest.Item, spec: CellSpec) -> bool:
     return (
         all(choice.admits(arch) for choice in narrowing.archs for arch in spec.archs or ())
         and all(choice.admits(version) for choice in narrowing.toolkits for version in versions)
-        and spec.compiler in (None, *(narrowing.compilers or (spec.compiler,)))
+        and (spec.compiler is None or narrowing.admits_compiler(spec.compiler))
     )
 
 
@@ -87,12 +87,14 @@ def read_narrowing(
     if per not in ("", "arch", "list"):
         raise InputError(f"per={per!r} is neither 'arch' nor 'list'")
     names = [] if compilers is None else items(str(compilers).lower().strip("{}"))
-    if compilers is not None and not (names and set(names) <= set(CUDA_COMPILERS)):
-        raise InputError(f"compilers={compilers!r} should name nvcc, nvrtc or both")
+    try:
+        chosen = tuple(names) if compilers is None or names == ["all"] else parse_compilers(names)
+    except InputError:
+        raise InputError(f"compilers={compilers!r} should name nvcc, nvrtc, clang or all") from None
     return Narrowing(
         () if archs is None else (arch_choice(archs),),
         () if toolkits is None else (toolkit_choice(toolkits),),
-        tuple(sorted(set(names))),
+        chosen,
         per,
         stand_in,
     )

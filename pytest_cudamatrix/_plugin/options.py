@@ -13,7 +13,7 @@ import pytest
 OPTIONS = (
     ("archs", "LIST", "SM list such as 80,90 or T4,A100; repeat it or use | for several lists"),
     ("toolkits", "LIST", "toolkit versions or paths, or all"),
-    ("compilers", "LIST", "nvcc, nvrtc or both"),
+    ("compilers", "LIST", "any of nvcc, nvrtc and a clang such as clang++-19"),
     ("host_compilers", "LIST", "host compilers for nvcc, such as g++-11,aarch64-linux-gnu-g++"),
     ("axis", "NAME=VALUES", "an axis of your own, such as std=17,20; repeatable"),
     ("flags", "FLAGS", "flags for every CUDA compile, such as -std=c++{std}; repeatable"),
@@ -22,7 +22,7 @@ OPTIONS = (
     ("exclude", "RULE", "leave out the cells that meet a rule such as 'toolkit<12.4'; repeatable"),
     ("cover", "all|pairs|each", "every cell, or few that hold every pair of values or every value"),
     ("shard", "K/N", "run one share of the cells, such as 2/4"),
-    ("install", None, "fetch missing toolkits"),
+    ("install", None, "fetch missing toolkits and compilers"),
     ("reference", None, "add the packaged reference suite"),
     ("sources", "GLOB", "collect these .cu files as tests; repeatable"),
     (

@@ -39,8 +39,7 @@ def with_own_axes(matrix: Matrix, settings: Settings, config: pytest.Config) -> 
         flags=settings.flags or matrix.flags,
         variables=settings.env or matrix.variables,
     )
-    # Tests may name either compiler, unless the user has chosen.
-    cells = matrix.plain_cells(() if matrix.compilers else ("nvcc", "nvrtc"))
+    cells = matrix.plain_cells(("all",))
     every = replace(matrix, selections=()).combined(cells, matrix.axes)
     columns = zip(*map(values_of, cells), strict=True)
     choices: dict[str, Sequence[str]] = {

@@ -15,13 +15,15 @@ import pytest
 
 from .._base.errors import InputError
 from .._bundle.format import Collected, read_manifest
+from .._cuda.compiler_names import kind_of
 from .._cuda.plain_data import from_data
 from .._gpu.cupy_check import cupy_problem
 from .._gpu.driver import Driver, probe_driver
 from .._gpu.sanitizer import find_sanitizer
-from .._matrix.matrix import Matrix, pairings, resolve
+from .._matrix.matrix import Matrix, clang_pairing, pairings, resolve
 from .._os.tempdirs import keep, scratch_folder
 from .._os.user_dirs import use_cache_home
+from .._toolkit.clang import clangs_named
 from .._toolkit.host_compiler import find_host
 from .._toolkit.libraries import with_libraries
 from .._toolkit.search import select_toolkits
@@ -157,7 +159,19 @@ def _local_matrix(settings: Settings, driver: Driver) -> Matrix:
     toolkits = select_toolkits(settings.toolkits, install=settings.install)
     toolkits = with_libraries(toolkits, settings.libraries, install=settings.install)
     paired = {toolkit: pairings(toolkit, hosts) for toolkit in toolkits}
-    return resolve(paired, settings.archs, settings.compilers, driver.gpus)
+    matrix = resolve(paired, settings.archs, settings.compilers, driver.gpus)
+    names = [name for name in settings.compilers if kind_of(name) == "clang"]
+    for name in names:
+        for toolkit in toolkits if settings.install else ():
+            from .._toolkit.install.host import provide_clang
+
+            provide_clang(toolkit, name)
+        if not clangs_named(name):
+            raise InputError(clang_pairing(toolkits[0], name).refusal)
+    rows = (
+        replace(r, clangs=tuple(clang_pairing(r.toolkit, n) for n in names)) for r in matrix.rows
+    )
+    return replace(matrix, rows=tuple(rows))
 
 
 def _bundled_matrix(settings: Settings, matrix: Matrix, driver: Driver) -> Matrix:
@@ -183,7 +197,8 @@ def _bundled_matrix(settings: Settings, matrix: Matrix, driver: Driver) -> Matri
     compilers = settings.compilers or matrix.compilers
     if settings.archs:
         toolkits = {row.toolkit: row.pairings for row in rows}
-        rows = resolve(toolkits, settings.archs, compilers, driver.gpus).rows
+        resolved = resolve(toolkits, settings.archs, compilers, driver.gpus).rows
+        rows = tuple(replace(old, lists=new.lists) for old, new in zip(rows, resolved, strict=True))
     return replace(matrix, rows=rows, compilers=compilers)
 
 

@@ -15,10 +15,10 @@ from .._base.errors import InputError
 from .._base.limits import seconds
 from .._base.text import items
 from .._build.cache.store import DEFAULT_LIMIT
-from .._build.compiler import CUDA_COMPILERS
 from .._cmdline.shell_words import shell_words
 from .._cuda.arch_list import ArchList
 from .._cuda.arch_syntax import parse_lists
+from .._cuda.compiler_names import parse_compilers
 from .._cuda.flags import parse_families
 from .._cuda.gpu import Gpu
 from .._cuda.products import joined_names
@@ -325,7 +325,7 @@ _AFTER_SUFFIX = r"(?:(?<=\.json)|(?<=\.html)|(?<=\.md))[,; ]+"
 _PARSERS: dict[str, Callable[[_Raw], object]] = {
     "archs": _archs,
     "toolkits": _names_or_paths,
-    "compilers": lambda raw: tuple(sorted({_one_of(word, CUDA_COMPILERS) for word in raw.words})),
+    "compilers": lambda raw: parse_compilers(_names_or_paths(raw)),
     "host_compilers": _names_or_paths,
     "axis": lambda raw: parse_axes(raw.texts),
     "flags": lambda raw: parse_flags(raw.values),

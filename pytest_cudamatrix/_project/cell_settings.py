@@ -22,7 +22,7 @@ def target_of(spec: CellSpec, runtime: Runtime, flags: tuple[str, ...] = ()) -> 
     context = CellContext(runtime, spec)
     host = (f"-ccbin={spec.host.path}",) if spec.host and spec.host_name else ()
     line_info = ("-lineinfo",) if runtime.line_info and "-G" not in flags else ()
-    target = replace(context.target(), flags=(*flags, *host, *line_info))
+    target = replace(context.target(), flags=(*flags, *host, *line_info), adds_ptx=bool(spec.clang))
     if context.stands_in:
         elsewhere = runtime.target_gpus[:1] if runtime.exporting else ()
         return replace(target, built_for=next(iter(elsewhere), None))
@@ -45,6 +45,8 @@ def variables_of(spec: CellSpec) -> dict[str, str]:
     }
     if spec.host and spec.host_name:
         variables |= dict.fromkeys(("CXX", "CUDAHOSTCXX"), str(spec.host.path))
+    if spec.clang:
+        variables |= dict.fromkeys(("CXX", "CUDACXX"), str(spec.clang.path))
     return variables
 
 

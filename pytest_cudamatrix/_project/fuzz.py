@@ -17,8 +17,8 @@ _CLEAR = ("flag-unknown", "flag-conflict", "source-error", "resource-limit", "ap
 _RELINKING = ("-rdc", "-dlto", "-ewp")
 
 
-def applicable(flags: Sequence[Flag], toolkit: Version) -> tuple[Flag, ...]:
-    known = (flag for flag in flags if is_known(flag, "nvcc", toolkit))
+def applicable(flags: Sequence[Flag], compiler: str, toolkit: Version) -> tuple[Flag, ...]:
+    known = (flag for flag in flags if is_known(flag, compiler, toolkit))
     return tuple(flag for flag in known if option_of(flag).name not in _RELINKING)
 
 
@@ -30,7 +30,7 @@ def assess(results: Sequence[StepResult], flags: Sequence[Flag]) -> Judgement:
         options = map(option_of, flags)
         blamed = any(option.is_suspect or re.search(option.symptom, said) for option in options)
         refused = found.code in _CLEAR and blamed and not (last.seen.wanted_to_run or last.tests)
-        command = ("env", f"NVCC_APPEND_FLAGS={' '.join(flags)}", *last.command)
+        command = (*last.command[:2], f"--flags={' '.join(flags)}", *last.command[2:])
         return Judgement("rejected" if refused else last.verdict.status, found, command)
     for result in results:
         whole.add(result.seen, result.verdict)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from .._base.diagnosis import Diagnosis
 from .._base.errors import BuildError, CudaMatrixError, LaunchError, LoadError
 from .._build.invoke import is_full
+from .._cuda.compiler_names import kind_of
 from .._standin.preload import outside_write
 from .._standin.target import Target
 from .._verdict.judge import exit_in_words
@@ -41,6 +42,8 @@ def of_command(
     cmake = _CMAKE_ERROR.search(output)
     if failed := next((each for each in seen.compiles if each.failed and each.log), None):
         compiler = "" if failed.is_host_code else "nvcc"
+        if compiler and failed.command and kind_of(failed.command[0]) == "clang":
+            compiler = "clang"
         own = diagnose_failure(
             failed.log, replace(known, compiler=compiler, command=failed.command), 1
         )

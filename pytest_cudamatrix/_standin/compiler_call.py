@@ -24,6 +24,7 @@ from .._os.tempdirs import scratch_folder
 from .._toolkit.layout import header_versions
 from .._verdict.observation import Compile, Observation
 from . import relinks
+from .clang_line import compiles_cuda, fitted_for_clang
 from .cubin_cache import CubinCache
 from .images import pieces_of
 from .nvcc_line import Fitted, fitted, gencode
@@ -58,7 +59,11 @@ class CompilerCall:
         self._call, self._target, self._cubins = call, target, cubins
         self._seen, self._build, self._peer = seen, build, peer
         self._tool = os.path.basename(call.argv[0])
-        self._is_host = self._tool not in ("nvcc", "ptxas")
+        is_clang = bool(target.clang) and "clang" in os.path.basename(
+            os.path.realpath(call.argv[0])
+        )
+        self._is_clang = is_clang and compiles_cuda(call.argv[1:])
+        self._is_host = self._tool not in ("nvcc", "ptxas") and not self._is_clang
         self._is_foreign = self._tool == "nvcc" and not self._is_the_cells_nvcc()
         self._line = self._fitted()
         # The build system only tries the compiler out, to learn what it can do.
@@ -78,7 +83,7 @@ class CompilerCall:
             line.retargeted[1].kind == "ptx"
             or relinks.all_keep_their_path(line.linked, self._target)
         ):
-            lines.insert(0, [*lines[0], gencode(*line.retargeted)])
+            lines.insert(0, [*lines[0], line.retargeting_flag or gencode(*line.retargeted)])
         if build:
             if self._restore(build, lines):
                 return Plan([])
@@ -123,8 +128,13 @@ class CompilerCall:
         output = Path(call.cwd, outputs[-1] if outputs else "a.out") if words else None
         files = (Path(call.cwd, word) for word in arguments)
         sources = tuple(str(file) for file in files if os.path.isfile(file) and file != output)
-        output = output if outputs or (self._is_host and sources and "-c" not in words) else None
-        return Fitted(tuple(arguments), output=output, sources=sources)
+        output = (
+            output
+            if outputs or (self._tool not in ("nvcc", "ptxas") and sources and "-c" not in words)
+            else None
+        )
+        line = Fitted(tuple(arguments), output=output, sources=sources)
+        return fitted_for_clang(call, line, self._target) if self._is_clang else line
 
     def _restore(self, build: ProjectBuild, lines: list[list[str]]) -> bool:
         call, toolkit = self._call, self._target.toolkit
@@ -150,7 +160,8 @@ class CompilerCall:
     def _is_cacheable(self) -> bool:
         """nvcc hands its words to a shell, which would expand variables and run commands."""
         arguments, folder = self._line.arguments, Path(self._call.cwd)
-        if self._line.again or self._is_foreign or self._tool == "ptxas":
+        is_mismatch = self._target.clang and self._tool == "nvcc"
+        if self._line.again or self._is_foreign or is_mismatch or self._tool == "ptxas":
             return False
         try:
             words = arguments if self._is_host else expand_option_files(arguments, folder)
@@ -212,6 +223,11 @@ class CompilerCall:
         toolkit, argv = self._target.toolkit, self._call.argv
         if not (toolkit and self._build):
             return None
+        clang, compiles = self._target.clang, self._is_clang or self._tool == "nvcc"
+        if clang and compiles and self._line.sources and not os.path.samefile(argv[0], clang.path):
+            summary = f"the build compiled CUDA with {argv[0]}, and not with {clang}"
+            fix = "let the build take its CUDA compiler from CUDACXX, or leave clang's cells out"
+            return Diagnosis("toolkit-mismatch", summary, (" ".join(argv)[:300],), fix)
         if self._is_foreign and any(not option.name for option in split_options(argv[1:])):
             summary = f"the build ran {argv[0]}, and not the nvcc of {toolkit}"
             return Diagnosis(

@@ -102,7 +102,7 @@ def environment(
             preloads = _link_libraries(folder, made, driver, target)
         except NotBuilt as error:
             made.not_built, preloads = str(error), []
-        _enter(made, folder, toolkit, preloads, build)
+        _enter(made, folder, target, preloads, build)
         events = Events(folder, made.seen)
         made.collectors.append(events.collect)
         loads = Loads(target, cubins, made.seen, events.deny)
@@ -212,10 +212,11 @@ def _link_libraries(
 def _enter(
     made: Environment,
     folder: Path,
-    toolkit: Toolkit | None,
+    target: Target,
     preloads: Sequence[Path],
     build: ProjectBuild | None,
 ) -> None:
+    toolkit, clang = target.toolkit, target.clang
     env, paths = made.env, [folder, *(runtime_dirs(toolkit) if toolkit else ())]
     env[VARIABLE] = str(folder)
     put_first(env, "LD_LIBRARY_PATH", folder)
@@ -237,6 +238,8 @@ def _enter(
         env["NVCC"] = env["CUDACXX"]
         # So that -lcuda links as it does on a machine with a driver.
         put_first(env, "LIBRARY_PATH", Path(env["CUDA_HOME"], _STUBS))
+    if clang:
+        env["CUDACXX"] = str(clang.path)
 
 
 def _answerer(made: Environment, parties: Sequence[object]) -> Callable[[Question], Answer]:

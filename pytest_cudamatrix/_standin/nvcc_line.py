@@ -59,6 +59,8 @@ class Fitted:
     is_for_each_source: bool = False
     # The options with which a source can be compiled again, for another target and output.
     flags: tuple[str, ...] | None = None
+    # What adds the `retargeted` image, for another compiler than nvcc.
+    retargeting_flag: str = ""
 
 
 def gencode(virtual: Arch, code: object) -> str:

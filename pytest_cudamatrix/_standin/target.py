@@ -15,6 +15,7 @@ from .._cuda.products import Product
 from .._cuda.refusals import Launch, refusal_of
 from .._cuda.releases import RELEASES
 from .._cuda.resources import Resources
+from .._toolkit.probe.host import HostCompiler
 from .._toolkit.toolkit import Toolkit
 
 
@@ -37,6 +38,10 @@ class Target:
     # From --cuda-flags, which have the last word in every CUDA compile, and from --cuda-env.
     cell_flags: tuple[str, ...] = ()
     variables: tuple[tuple[str, str], ...] = ()
+    # The cell's CUDA compiler, where that is not nvcc.
+    clang: HostCompiler | None = None
+    # The PTX in its programs may have been added by us, and be no part of the project's artifact.
+    adds_ptx: bool = False
     # The GPU elsewhere on which what is built here is to run.
     built_for: Gpu | None = None
     # Why the present GPU is not to be used.
@@ -86,6 +91,8 @@ class Target:
 
     def proof_of(self, via: Via) -> Via:
         """An older GPU proves no more of the cell than that, whichever image it has loaded."""
+        if via == "jit" and self.adds_ptx and not (self.is_present or self.as_list):
+            return "retargeted"
         return via if self.present is None or self.present.runs(self.arch.base) else "retargeted"
 
     def shortfall_of(self, launch: Launch) -> tuple[int, str]:

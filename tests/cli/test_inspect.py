@@ -174,7 +174,7 @@ def test_spellings_of_a_gpu(library, gpu, driver):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--gpu", "H999"], "'H999' is not a GPU; give its compute capability"),
+        (["--gpu", "H999"], "'H999' is not a GPU; `cudamatrix archs --gpus` lists all"),
         (["--gpu", "900"], "'900' is not a GPU"),
         (["--gpu", "90", "--driver", "new"], "'new' is not a driver"),
         (["--gpu", "90", "--driver", "130"], "'130' is not a driver"),

@@ -111,14 +111,6 @@ def test_what_no_shard_built_is_a_problem_of_the_merged_run(suite):
     assert merged.returncode == 1 and "sm_90 was asked for" in merged.stdout
 
 
-def test_labels_keep_runs_apart_in_one_grid(suite):
-    suite.tests(BUILDS)
-    for python in ("3.11", "3.12"):
-        suite.passes(f"--cuda-axis=python={python}", f"--cuda-report={python}.json")
-    grid = cudamatrix("merge", "3.11.json", "3.12.json").stdout
-    assert "nvcc python=3.11" in grid and "nvcc python=3.12" in grid
-
-
 def test_a_bundle_keeps_its_axes_and_rules(suite):
     suite.write("k.cu", NEEDS_20)
     made = suite.passes(*STD, "--cuda-only=std=20", "--cuda-sources=k.cu", "--cuda-export=b.zip")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from ..._base.errors import Stop
 from ..._os.cpu_limits import Memory
 from ..._os.locks import JobSlots
-from ..compiler import COMPILERS
+from ..compiler import compiler_of
 from ..entries import Entries
 from ..job import Job
 from ..request import Request
@@ -107,7 +107,7 @@ class BuildScheduler:
                 with contextlib.suppress(Exception, Stop):
                     key, entry = self._entries.find(request)
                     if entry is None:
-                        header_key = COMPILERS[request.compiler].header_key(request)
+                        header_key = compiler_of(request.compiler).header_key(request)
                         missing.append((test, key, request, header_key))
             with self._changed:
                 # Those without a test go to the front one by one.

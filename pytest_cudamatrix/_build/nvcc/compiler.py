@@ -11,6 +11,7 @@ from pathlib import Path
 from ..._base.errors import BuildError, Unsupported
 from ..._cuda.arch import Arch
 from ..._toolkit.layout import target_dir
+from ..._toolkit.probe.host import HostCompiler
 from ..._toolkit.toolkit import Toolkit
 from ..artifact import Compiled
 from ..foreign_headers import refuse_foreign_headers
@@ -23,12 +24,11 @@ from .link import flags_for_later_steps, link, link_inputs
 from .per_arch import can_split, is_piece, list_poison
 from .preprocessed import include_chain
 from .quoting import refuse_unsafe
-from .staging import KERNEL_MARKER, Staging, Unit, instantiations, names_by_absolute_path
+from .staging import Staging, Unit, instantiations, marked_kernels, names_by_absolute_path
 
 _UNIT_MODES = {"fatbin": "-fatbin", "ptx": "-ptx", "object": "-c", "executable": "-c"}
 _SUFFIXES = {"-fatbin": ".fatbin", "-ptx": ".ptx", "-c": ".o"}
 _TARGET = re.compile(r"^\.target\s+(sm_\w+)", re.M)
-_MARKED = re.compile(rf"\b{KERNEL_MARKER}(\d+) = (?:generic\()?([\w$]+)")
 _FIRST_FILE = re.compile(r"([^\s(:]+)[(:]\d+")
 
 
@@ -39,7 +39,7 @@ class Nvcc:
     def program(self, toolkit: Toolkit) -> Path | None:
         return toolkit.nvcc
 
-    def targets(self, toolkit: Toolkit) -> Sequence[Arch]:
+    def targets(self, toolkit: Toolkit, host: HostCompiler | None) -> Sequence[Arch]:
         return toolkit.archs
 
     def identity(self, request: Request) -> object:
@@ -99,8 +99,7 @@ def _compile_and_link(steps: Steps) -> Compiled:
         text = file.read_text("latin-1")
         if target := _TARGET.search(text):
             compiled.ptx.setdefault(_code_path(request, Arch(target[1])), []).append(file)
-            marked = _MARKED.findall(text) if request.kernels else []
-            compiled.names.update((request.kernels[int(n)], symbol) for n, symbol in marked)
+            compiled.names |= marked_kernels(request, text)
     return compiled
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from .command import HOST_SUFFIXES
 from .quoting import expands
 
 KERNEL_MARKER = "cudamatrix_kernel_"
+_MARKED = re.compile(rf"\b{KERNEL_MARKER}(\d+) = (?:generic\()?([\w$]+)")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,12 @@ def instantiations(kernels: Sequence[str]) -> str:
         f'extern "C" {{ __device__ void* {KERNEL_MARKER}{number} = (void*)&{name}; }}\n'
         for number, name in enumerate(kernels)
     )
+
+
+def marked_kernels(request: Request, ptx: str) -> dict[str, str]:
+    """The symbols of the request's `kernels`, by their names."""
+    marked = _MARKED.findall(ptx) if request.kernels else []
+    return {request.kernels[int(number)]: symbol for number, symbol in marked}
 
 
 def with_code_as_file(request: Request, scratch: Path) -> Request:

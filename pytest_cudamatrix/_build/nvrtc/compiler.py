@@ -14,6 +14,7 @@ from ..._binary.read import read_binary
 from ..._cuda.arch import Arch
 from ..._os.rpc import ChildLost
 from ..._toolkit.nvrtc_headers import OVERRIDE
+from ..._toolkit.probe.host import HostCompiler
 from ..._toolkit.toolkit import Toolkit, find_tool
 from ..artifact import Compiled
 from ..encoding import saved_as, wide_encoding
@@ -39,7 +40,7 @@ class Nvrtc:
     def program(self, toolkit: Toolkit) -> Path | None:
         return toolkit.nvrtc
 
-    def targets(self, toolkit: Toolkit) -> Sequence[Arch]:
+    def targets(self, toolkit: Toolkit, host: HostCompiler | None) -> Sequence[Arch]:
         return toolkit.nvrtc_archs or toolkit.archs
 
     def identity(self, request: Request) -> object:

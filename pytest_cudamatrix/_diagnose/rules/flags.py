@@ -65,6 +65,9 @@ def _forwarded(hit: Hit, clues: Clues) -> Diagnosis:
         return hit.says("toolkit-mismatch", summary)
     if flag.endswith(".cu"):
         summary, fix = f"the file name {flag} is read as an option", f"write ./{flag}"
+    elif clues.context.compiler == "clang":
+        summary = f"clang does not know the option {flag}"
+        fix = f"remove {flag}, or keep it to nvcc's cells"
     elif since:
         summary = f"{flag} is newer than this nvcc, which passed it on to the host compiler"
         fix = f"remove {flag}, or use CUDA {since} or newer"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..._base.errors import InputError
 from ..._base.text import items
-from ..._build.compiler import COMPILERS
+from ..._build.compiler import compiler_of
 from ..._build.request import Kind
 from ..._cell.build_args import BuildArgs, as_defines, as_paths
 from ..._cmdline.main_function import has_main
@@ -144,7 +144,7 @@ def source_of(source: Path, rules: Sequence[SourceOptions], per: str) -> Source:
     named = {name: value if equals else None for name, equals, value in defines}
 
     def args_for(spec: CellSpec) -> BuildArgs:
-        makes_objects = COMPILERS[spec.compiler or ""].compiles_host_code
+        makes_objects = compiler_of(spec.compiler or "").compiles_host_code
         alone: Kind = "object" if makes_objects and not linked else "module"
         return BuildArgs(
             folder,

@@ -42,7 +42,8 @@ def project_cells(run: RunConfig, project: Project) -> list[tuple[CellSpec, list
     if project.kind == "package":
         cells = [(spec, [cell_mark(spec)]) for spec in run.suite_cells]
     else:
-        cells = cells_of(run.matrix, ["cuda_cell"], Narrowing(compilers=("nvcc",), per=per))
+        compilers = ("clang", "nvcc") if run.matrix.compilers else ("nvcc",)
+        cells = cells_of(run.matrix, ["cuda_cell"], Narrowing(compilers=compilers, per=per))
     for number, (spec, _) in enumerate(cells):
         if why := not spec.unsupported and _why_unbuildable(spec):
             spec = replace(spec, unsupported=why)
@@ -142,7 +143,7 @@ class StepItem(AddedItem):
         from ..._fuzz.strategies import draw_examples, flag_lists
 
         assert spec.toolkit is not None
-        version = spec.toolkit.version
+        version, compiler = spec.toolkit.version, spec.compiler or "nvcc"
 
         def attempt(example: Example) -> Judgement:
             flags = tuple(map(str, example.flags))
@@ -152,9 +153,9 @@ class StepItem(AddedItem):
             return judged
 
         drawn = flag_lists(run.settings.fuzz_families, invalid=False)
-        strategy = drawn.map(lambda flags: Example(fuzz.applicable(flags, version)))
+        strategy = drawn.map(lambda flags: Example(fuzz.applicable(flags, compiler, version)))
         seed = run.seed ^ zlib.crc32(self.nodeid.encode(errors="replace"))
-        context = DrawContext(spec.toolkit, "nvcc")
+        context = DrawContext(spec.toolkit, compiler)
         campaign = Campaign(attempt, FindingStore(cache_home(), f"{self.path} {self.name}"))
         for example in campaign.plan(draw_examples(strategy, context, run.settings.fuzz, seed)):
             campaign.try_example(example)

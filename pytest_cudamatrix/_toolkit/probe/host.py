@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._base.errors import InputError
+from ..._cuda.arch import Arch
 from ..._cuda.version import Version
 from ..._os import process
 from ..._os.probe_cache import content_hash, remembered
@@ -53,6 +54,8 @@ class HostCompiler:
     ccbin: str = field(default="", repr=False)
     # A hash of what it said of itself, which shows what a wrapper script has added.
     answer: str = field(default="", repr=False)
+    # What a clang can compile CUDA for, with the toolkit that it is paired with.
+    archs: tuple[Arch, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
         target = f" for {self.machine}" if self.cross else ""

@@ -1,0 +1,1 @@
+/* clang includes this header in every CUDA file. This one serves for a toolkit without cuRAND. */
