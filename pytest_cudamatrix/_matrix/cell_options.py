@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from .._base.errors import InputError
 from .._cmdline.archs import ARCH_OPTIONS
 from .._cmdline.parse import split_options
-from .axes import BUILT_IN_PLACEHOLDERS, placeholders_in
+from .axes import placeholders_in
 
 _THE_CELLS_VARIABLES = re.compile(
     r"PATH|CUDA_(?:HOME|PATH|VISIBLE_DEVICES)|CUDACXX|CUDAARCHS|CMAKE_CUDA_ARCHITECTURES"
@@ -26,7 +26,7 @@ def split_words(lines: Iterable[str]) -> tuple[str, ...]:
 
 def parse_flags(lines: Iterable[str]) -> tuple[str, ...]:
     flags = split_words(lines)
-    _refuse_built_in_placeholders(flags)
+    _refuse_the_toolkits_folder(flags)
     for option in split_options(flags):
         if option.name in (*ARCH_OPTIONS, "-ccbin"):
             raise InputError(
@@ -37,7 +37,7 @@ def parse_flags(lines: Iterable[str]) -> tuple[str, ...]:
 
 
 def parse_variables(lines: Sequence[str]) -> tuple[tuple[str, str], ...]:
-    _refuse_built_in_placeholders(lines)
+    _refuse_the_toolkits_folder(lines)
     found = {}
     for line in lines:
         match = re.fullmatch(r"([A-Za-z_][A-Za-z0-9_]*)(?: += *|=)([^\0]*)", line)
@@ -49,6 +49,7 @@ def parse_variables(lines: Sequence[str]) -> tuple[tuple[str, str], ...]:
     return tuple(found.items())
 
 
-def _refuse_built_in_placeholders(words: Sequence[str]) -> None:
-    for name in placeholders_in(words).intersection(BUILT_IN_PLACEHOLDERS):
-        raise InputError(f"{{{name}}} is only for a project's commands and CMake's arguments")
+def _refuse_the_toolkits_folder(words: Sequence[str]) -> None:
+    """It is not known before the cell is entered, and may differ between machines."""
+    if "cuda_home" in placeholders_in(words):
+        raise InputError("{cuda_home} is only for a project's commands and CMake's arguments")

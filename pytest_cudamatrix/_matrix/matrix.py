@@ -147,12 +147,13 @@ class Matrix:
             cell = checked(cell)
             pairs = list(zip(axes, numbers, strict=True))
             values = {axis.name: axis.values[number] for axis, number in pairs}
+            known = {**values, "archs": " ".join(cell.archs or ())}
             takes_flags = cell.compiler != "host" and len(axes) == len(self.axes)
             yield replace(
                 cell,
                 axes=tuple(values.items()),
-                flags=filled_words(self.flags, values) * takes_flags,
-                variables=tuple((name, filled(text, values)) for name, text in self.variables),
+                flags=filled_words(self.flags, known) * takes_flags,
+                variables=tuple((name, filled(text, known)) for name, text in self.variables),
                 axis_ids=tuple(axis.ids[number] for axis, number in pairs),
                 build_axis_ids=tuple(axis.ids[n] for axis, n in pairs if axis.changes_builds),
             )

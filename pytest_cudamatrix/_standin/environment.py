@@ -73,7 +73,10 @@ class Environment:
 
 def plain_environment(target: Target, extra: Mapping[str, str]) -> Environment:
     """Only the toolkit and the GPU, with no stand-in."""
-    return Environment(_variables(target.toolkit, target, extra))
+    env = _variables(target.toolkit, target, extra)
+    if target.cell_flags:
+        env["NVCC_APPEND_FLAGS"] = " ".join([env.get("NVCC_APPEND_FLAGS", ""), *target.cell_flags])
+    return Environment(env)
 
 
 @contextlib.contextmanager

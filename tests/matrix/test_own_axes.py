@@ -48,11 +48,11 @@ def test_cells_that_differ_in_a_variable_share_their_compiles(suite):
         def test_a(cuda_cell):
             cuda_cell.build("saxpy.cu")
             done = cuda_cell.call(["printenv", "IMPL"])
-            assert done.stdout.strip() == os.environ["IMPL"] == f"<{cuda_cell.axes['impl']}>"
+            assert done.stdout.strip() == os.environ["IMPL"] == f"80<{cuda_cell.axes['impl']}>"
         def test_outside():
             assert "IMPL" not in os.environ
     """)
-    outcome = suite.passes("--cuda-axis=impl=a,$(b) c", "--cuda-env=IMPL=<{impl}>")
+    outcome = suite.passes("--cuda-axis=impl=a,$(b) c", "--cuda-env=IMPL={archs}<{impl}>")
     assert list(outcome.of("cached").values()).count(False) == 1 and len(outcome.cells) == 2
 
 

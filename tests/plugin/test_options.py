@@ -49,7 +49,7 @@ def test_a_version_that_toml_may_have_shortened_is_refused(suite):
         ("--cuda-archs=", "empty"),
         ("--cuda-archs=native", "arch-undetected"),
         ("--cuda-toolkits=9.9", "cudamatrix install 9.9"),
-        ("--cuda-compilers=clang", "not one of nvcc, nvrtc"),
+        ("--cuda-compilers=hipcc", "not one of nvcc, nvrtc"),
         ("--cuda-host-compilers=g++-0", "no host compiler 'g++-0'"),
         ("--cuda-jobs=0", "1 or more"),
         ("--cuda-timeout=soon", "number of seconds"),

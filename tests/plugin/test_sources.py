@@ -165,7 +165,7 @@ def test_stray_python_files_are_left_alone_unless_asked_for(suite):
         ("", "--cuda-sources=scr/*.cu", "'scr/*.cu' matches no source"),
         ("", "other.cu --cuda-sources=saxpy.cu", "other.cu is named as a test, but neither"),
         ("scr/*.cu flags=-G", "", "'scr/*.cu' matches no file"),
-        ("*.cu compilers=clang", "", "should name nvcc, nvrtc or both"),
+        ("*.cu compilers=hipcc", "", "should name nvcc, nvrtc, clang or all"),
     ],
 )
 def test_bad_input_is_a_usage_error(suite, line, words, message):

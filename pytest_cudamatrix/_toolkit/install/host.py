@@ -25,7 +25,7 @@ def provide_host(toolkit: Toolkit) -> None:
     if not (refused and limit):
         return
     package = f"gxx_impl_{{subdir}}={limit[1]}"
-    _fetch(f"gcc-{limit[1]}", f"GCC {limit[1]}", package, refused.code, refused.summary)
+    _fetch(f"gcc-{limit[1]}", f"g++-{limit[1]}", package, refused.code, refused.summary)
 
 
 def provide_clang(toolkit: Toolkit, name: str) -> None:
