@@ -128,7 +128,7 @@ def test_no_gcc_is_fetched_where_one_on_path_will_do(toolkit, newest_gcc, bare, 
 
 
 def test_a_gcc_that_is_not_to_be_had(toolkit, newest_gcc, mirror):
-    with pytest.raises(ToolkitError, match=f"GCC {newest_gcc} could not be fetched") as raised:
+    with pytest.raises(ToolkitError, match=f"g[+][+]-{newest_gcc} could not be fetched") as raised:
         select_toolkits([str(toolkit.root)], install=True)
     assert raised.value.diagnosis.fix.startswith(f"install g++-{newest_gcc}")
     assert [entry for entry in compilers_home().iterdir() if entry.is_dir()] == []
