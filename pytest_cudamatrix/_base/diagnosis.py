@@ -7,12 +7,16 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Why something failed: a stable `code`, the lines that prove it, and what to change."""
+    """Why something failed: a stable `code`, the lines that prove it, and what to change.
+
+    It is `verified` if the failed compile built with the first line of `fix`.
+    """
 
     code: str
     summary: str
     evidence: tuple[str, ...] = ()
     fix: str = ""
+    verified: bool = False
 
     def __str__(self) -> str:
         return render(self)

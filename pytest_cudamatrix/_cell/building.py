@@ -11,6 +11,7 @@ from .._build.request import Request
 from .._cuda.gpu import Gpu
 from .._gpu.retarget import loaded_by, retargeted, should_cover, verdict_on, with_ptx
 from .._matrix.cell_spec import untargetable
+from .._os.process import variables_now
 from .build_args import BuildArgs
 from .context import CellContext
 
@@ -86,3 +87,19 @@ def _serve_target_gpus(
             if not (runtime.exporting and should_cover(artifact, gpu)):
                 raise refused
             record.left_to_the_target.append(refused)
+
+
+def try_fix(context: CellContext, error: BuildError) -> None:
+    """For an error that ends its test. One that the test expects is not worth the compiles."""
+    from .._build.fixes.failed_compile import FailedCompile
+    from .._build.fixes.trying import with_tried_fix
+
+    requests = [request for request, raised in context.record.attempts if raised is error]
+    argv = error.command[3:] if error.command[:1] == ["env"] else error.command
+    if context.runtime.tries_fixes and requests and argv and error.log:
+        request = requests[-1]
+        env = variables_now() | dict(request.env)
+        env.pop("CUDA_HOME", None)
+        timeout = context.runtime.call_timeout
+        failed = FailedCompile(argv, request.folder, env, request.toolkit, timeout)
+        error.diagnosis = with_tried_fix(error.diagnosis, failed)

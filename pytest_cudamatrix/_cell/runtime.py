@@ -26,6 +26,7 @@ class Runtime:
     # For a command, which may be a whole build.
     call_timeout: float = BUILD_TIMEOUT
     stand_in: bool = True
+    tries_fixes: bool = False
     rules: Rules = field(default_factory=Rules)
     target_gpus: tuple[Gpu, ...] = ()
     # Builds are being kept for a run elsewhere, on the target GPUs.

@@ -42,6 +42,8 @@ def _spelled(option: Option) -> Sequence[str]:
     if name in _PASSED_ON:
         items = (part for item in list_items(value) for part in item.split())
         return [word for item in items for word in (*_PASSED_ON[name], item)]
+    if name == "-include":
+        return name, value
     if name == "-maxrregcount":
         return _PTXAS, f"--maxrregcount={value}"
     return [f"-std={value}"] if name == "-std" else option.tokens

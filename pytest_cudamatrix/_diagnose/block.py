@@ -20,6 +20,9 @@ _REACH = 600  # Characters on either side of a key that count as its line.
 _BEFORE, _AFTER = 4, 8  # Lines in a hit's window.
 _CARRIED = 8192  # Characters of a block that the next one sees.
 
+_GAP = re.compile(r"(?<![\\\[])\.(\{\d+,[1-9]\d+\}\??)")
+_NAME_OR_CHARACTER = r"(?:\b\w{32,}\b|(?!\b\w{32}).)"
+_HUGE_NAME = re.compile(r"\b(\w{160})\w{40,}(\w{40})\b")
 _LONGEST_WORD = 200  # A longer run of letters is data.
 _LETTERS = bytes(c if 97 <= c <= 122 else 32 for c in range(256))
 
@@ -32,6 +35,8 @@ def wordings(patterns: str) -> list[str]:
 
 @functools.cache
 def compiled(pattern: str) -> re.Pattern[str]:
+    """In a gap such as `.{0,60}`, a long name counts as one character."""
+    pattern = _GAP.sub(lambda gap: rf"(?:{gap[0]}|{_NAME_OR_CHARACTER}{gap[1]})", pattern)
     return re.compile(pattern, re.IGNORECASE | re.ASCII)
 
 
@@ -150,10 +155,21 @@ def _said(lines: list[str]) -> list[str]:
     return [said for line in lines for said in without_prefix(line).split(WRAP) if said]
 
 
+def _with_shorter_names(text: str) -> str:
+    """A mangled name can be longer than the part of a line that is searched."""
+    lines = text.split("\n")
+    if max(map(len, lines)) < _REACH // 2:
+        return text
+    return "\n".join(
+        _HUGE_NAME.sub(r"\1___\2", line) if "_Z" in line or "triton_" in line else line
+        for line in lines
+    )
+
+
 def with_context(texts: Iterable[str]) -> Iterator[Block]:
     """Each block with the end of the one before it and the start of the one after."""
     before, current, offset = "", "", 0
-    for following in texts:
+    for following in map(_with_shorter_names, texts):
         if current:
             text = before + current + following[:_CARRIED]
             yield Block(text, len(before), len(before) + len(current), offset - len(before))

@@ -130,6 +130,10 @@ _BY_STAGE = {
         Device code uses a function or a variable that no linked device code defines.
         compile with -rdc=true and device-link all the sources, or define it in a header
 
+        kernel-stub-hidden
+        From CUDA 13 on, a template kernel can be launched only from the file that instantiates it.
+        add -static-global-template-stub=false to every CUDA compile, or compile with -rdc=true
+
         compiler-crash
         A compiler died, was killed or met an internal error.
         run fewer jobs at once in case memory ran out; else try another toolkit, and report it

@@ -148,6 +148,7 @@ def _runtime(
         run_timeout=settings.timeout or RUN_TIMEOUT,
         call_timeout=settings.timeout or BUILD_TIMEOUT,
         stand_in=settings.stand_in,
+        tries_fixes=settings.try_fixes and not run.bundle,
         rules=Rules(settings.accept, settings.strict, settings.require, why_absent),
         target_gpus=settings.target_gpu,
         exporting=settings.export is not None,

@@ -46,6 +46,7 @@ OPTIONS = (
     ("require", "ran|native", "a test or project that is to run fails on any weaker proof"),
     ("strict", None, "unsupported cells and warnings are failures"),
     ("accept", "CODES", "warnings and findings that are known, such as hollow-image"),
+    ("try_fixes", "on|off", "off does not repeat a failed compile to verify its fix"),
     ("fuzz", "N", "run each cuda_cell test under N generated flag sets"),
     ("fuzz_families", "LIST", "families of flags to draw, or all; by default all but float"),
     ("fuzz_seed", "N", "seed for the generated flag sets"),

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from .._base.errors import CudaMatrixError, InputError, NotRun, Stop, Unsupported
+from .._base.errors import BuildError, CudaMatrixError, InputError, NotRun, Stop, Unsupported
 from .._bundle.suppliers import Exporter
+from .._cell.building import try_fix
 from .._cell.runtime import Runtime
 from .._cuda.plain_data import to_data
 from .._os import workspaces
@@ -151,6 +152,8 @@ def _judge_phase(
     if isinstance(error, NotRun):
         refusals = (refusal.diagnosis for refusal in record.left_to_the_target)
         record.notes += [f"the bundle's run will meet {d.code}: {d.summary}" for d in refusals]
+    if isinstance(error, BuildError) and not outcome.is_example:
+        try_fix(outcome.context, error)
     ending = outcome.ending if error is None else outcome.ending_of(error)
     verdict, outcome.error = outcome.judge(ending), error or outcome.error
     if ending.how == "failed" and verdict.is_excused:

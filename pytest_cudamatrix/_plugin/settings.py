@@ -74,6 +74,7 @@ class Settings:
     require: str = ""
     strict: bool = False
     accept: tuple[str, ...] = ()
+    try_fixes: bool = True
     fuzz: int = 0
     fuzz_families: tuple[str, ...] = parse_families(None)
     fuzz_seed: int | None = None
@@ -347,6 +348,7 @@ _PARSERS: dict[str, Callable[[_Raw], object]] = {
     "per": lambda raw: _one_of(raw.last, ("arch", "list")),
     "target_gpu": lambda raw: tuple(dict.fromkeys(map(_target_gpu, raw.gpus))),
     "stand_in": _switch,
+    "try_fixes": _switch,
     "runner_gpu": lambda raw: read_runner(raw.last),
     "require": lambda raw: _one_of(raw.last, ("ran", "native")),
     "accept": lambda raw: accepted_codes(raw.words),

@@ -132,6 +132,7 @@ class StepScheduler:
             done,
             self._seconds,
             lambda: self._closed,
+            is_fuzzed=bool(flags),
         )
         result = recipes.run_step(step) if flags else self._bundling.run_step(step)
         return replace(result, seconds=time.monotonic() - started)

@@ -49,6 +49,7 @@ class Step:
     seconds: float
     # Once it is set, nothing more is started.
     is_cancelled: Callable[[], bool]
+    is_fuzzed: bool = False
 
     @property
     def index(self) -> int:
@@ -79,6 +80,7 @@ class Step:
             variables,
             runtime.sanitizer if runs_tests else None,
             self.build,
+            tries_fixes=runtime.tries_fixes and not self.is_fuzzed,
             waiting=self._stop_if_cancelled,
         )
         with entered(place) as session:

@@ -34,13 +34,17 @@ def context_of(target: Target) -> Context:
     return Context(version, tuple(target.as_list or [target.arch]), gpu=target.as_diagnosed)
 
 
+def first_failure(seen: Observation) -> Compile | None:
+    return next((each for each in seen.compiles if each.failed and each.log), None)
+
+
 def of_command(
     program: str, status: int, output: str, seen: Observation, known: Context
 ) -> Diagnosis:
     from .._diagnose.explain import diagnose_failure, explain_text
 
     cmake = _CMAKE_ERROR.search(output)
-    if failed := next((each for each in seen.compiles if each.failed and each.log), None):
+    if failed := first_failure(seen):
         compiler = "" if failed.is_host_code else "nvcc"
         if compiler and failed.command and kind_of(failed.command[0]) == "clang":
             compiler = "clang"

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from .._base.diagnosis import Diagnosis
+from .._build.supplier import BUILD_TIMEOUT
 from .._gpu.lock import gpu_lock
 from .._gpu.sanitizer import Sanitizer
 from .._os import process
@@ -40,6 +41,7 @@ class Place:
     build: ProjectBuild | None = None
     # False leaves the present GPU as it is, and sees nothing.
     stands_in: bool = True
+    tries_fixes: bool = False
     # The caller holds the GPU already.
     has_turn: bool = False
     # It is called now and then during the wait for the GPU, and may raise to give up.
@@ -142,7 +144,22 @@ class Session:
                 return full
         known = causes.context_of(self.place.target)
         name = command.argv[0] if self.place.build else "the program"
-        return causes.of_command(name, status, said, seen, known)
+        found = causes.of_command(name, status, said, seen, known)
+        return self._with_tried_fix(found, seen, command) if self.place.tries_fixes else found
+
+    def _with_tried_fix(self, found: Diagnosis, seen: Observation, command: Command) -> Diagnosis:
+        from .._build.fixes.failed_compile import FailedCompile
+        from .._build.fixes.trying import with_tried_fix
+
+        first, toolkit = causes.first_failure(seen), self.place.target.toolkit
+        if not (first and toolkit and first.sources and first.folder) or first.is_host_code:
+            return found
+        # Outside the cell, so that the trials are no part of what is seen in it.
+        ours = ("LD_PRELOAD", VARIABLE)
+        env = {name: value for name, value in self.environment.env.items() if name not in ours}
+        timeout = command.timeout or BUILD_TIMEOUT
+        failed = FailedCompile(first.command, Path(first.folder), env, toolkit, timeout)
+        return with_tried_fix(found, failed)
 
     def _started(self, command: Command) -> tuple[int, process.Finished]:
         made, pids = self.environment, list[int]()

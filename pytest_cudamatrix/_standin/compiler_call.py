@@ -194,7 +194,8 @@ class CompilerCall:
             compiles = []
         elif seen.failed:
             said = without_usage(result.errors.decode(errors="replace"))
-            compiles = [replace(seen, log=said if self._is_probe else reader.located(said))]
+            said = said if self._is_probe else reader.located(said)
+            compiles = [replace(seen, log=said, folder=call.cwd)]
         elif self._is_host or self._is_foreign:
             compiles = [seen] * (self._is_host and bool(versions))
         else:

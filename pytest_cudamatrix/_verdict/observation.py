@@ -26,8 +26,9 @@ class Compile:
     has_kernels: bool = False
     resources: tuple[Resources, ...] = ()
     warnings: tuple[Diagnosis, ...] = ()
-    # What it printed, if it failed.
+    # What it printed and where it ran, if it failed.
     log: str = ""
+    folder: str = ""
     # It was served by the cache.
     cached: bool = False
     # A host compiler ran. One that succeeded is listed only if it read the toolkit's headers.

@@ -23,8 +23,9 @@ def is_right(row):
     return bool(found) and found[0] in row["codes"] if row["codes"] else not found
 
 
-def test_known_logs(cases):
-    assert [row["id"] for row in cases("logs.jsonl") if not is_right(row)] == []
+@pytest.mark.parametrize("name", ["logs.jsonl", "missed-logs.jsonl"])
+def test_known_logs(cases, name):
+    assert [row["id"] for row in cases(name) if not is_right(row)] == []
 
 
 def test_known_flag_failures_are_all_named(cases):

@@ -18,11 +18,14 @@ from . import (
     flags,
     headers,
     host,
+    host_linking,
     libraries,
     library_start,
+    limits,
     link,
     load,
     mixed,
+    own_headers,
     process,
     project_absent,
     project_needs,
@@ -35,10 +38,30 @@ from . import (
 )
 
 # Where two rules match one line, the earlier has it.
-_SETTING_UP = (containers, archs, configure, toolkit, build_systems, mixed, headers, host)
+_SETTING_UP = (
+    own_headers,
+    containers,
+    archs,
+    configure,
+    toolkit,
+    build_systems,
+    mixed,
+    headers,
+    host,
+)
 _COMPILING = (features, apis, calls, flags)
-_BUILDING = (*_COMPILING, link, rare, libraries, symbols, library_start, process, source)
-_RUNNING = (load, driver, run, devices, cpu_builds, project_needs, project_absent)
+_BUILDING = (
+    *_COMPILING,
+    host_linking,
+    link,
+    rare,
+    libraries,
+    symbols,
+    library_start,
+    process,
+    source,
+)
+_RUNNING = (load, driver, run, devices, cpu_builds, limits, project_needs, project_absent)
 _MODULES = _SETTING_UP + _BUILDING + _RUNNING + (undecided, complaints)
 
 RULES: tuple[Rule, ...] = tuple(rule for module in _MODULES for rule in module.RULES)

@@ -153,6 +153,9 @@ def _undefined(hit: Hit, clues: Clues) -> Diagnosis | None:
         return None  # No header gives device code to a host compiler.
     if last and (unsure or (toolkit and toolkit > last)):
         return removed(name, last, hit, clues)
+    # Where a name is as old as its header, an older toolkit would have lacked that file.
+    header_span = table.changed_headers().get(known.header)
+    unsure = unsure and (included or not (header_span and header_span.first == first))
     if first and (unsure or (toolkit and toolkit < first)):
         return too_new(name, first, hit, clues, "" if included or toolkit else known.header)
     if not included:

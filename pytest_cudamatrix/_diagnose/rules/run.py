@@ -251,12 +251,26 @@ RULES = (
         "blur.cu:9: void blur(): block: [0,0,0], thread: [3,0,0] Assertion `i < n` failed.",
         r"""
         block: \[[\d,]+\], thread: \[[\d,]+\] assertion
-        ========= invalid __(?:global|shared|local)__ (?:read|write|atomic)
         nvrm: xid \S+ (?:13|31), .*(?:mmu fault|exception)
         kernelexception: exception thrown during kernel execution
         cuda exception: (?:warp|lane|device) (?:illegal|misaligned|out.of.range)
         """,
         "a kernel faulted, or failed an assertion",
+    ),
+    Rule(
+        "sanitizer-finding",
+        "========= Invalid __global__ read of size 4 bytes",
+        r"========= invalid __(?P<space>global|shared|local)__ (?P<access>read|write|atomic)",
+        "compute-sanitizer found a bad {access} of {space} memory",
+        "keep that kernel's index within its array, for sizes that its blocks don't divide too, "
+        "and its pointers aligned; build with -lineinfo to see the line",
+    ),
+    Rule(
+        "sanitizer-finding",
+        "========= Leaked 4096 bytes at 0x7f0000000000",
+        r"========= (?:leaked [\d,]+ bytes|host api memory access error|malloc/free \w+ enc)",
+        "compute-sanitizer found device memory that is leaked, or freed or copied wrongly",
+        "correct the allocation, copy or free at the host frames that it lists",
     ),
     Rule(
         "sanitizer-finding",

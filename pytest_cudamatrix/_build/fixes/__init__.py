@@ -1,0 +1,1 @@
+"""Proving a fix by repeating the failed compile with it."""

@@ -1,0 +1,104 @@
+"""The changes to a compile that are worth trying for a diagnosis, the likeliest first."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..._base.diagnosis import Diagnosis
+from ..._cuda.arch import Arch
+from ..._toolkit.host_compiler import find_hosts, refusal
+from ..._toolkit.probe.host import HostCompiler
+from ..._toolkit.search import find_toolkits
+from ..._toolkit.search_paths import fetched_compiler_dirs
+from ..._toolkit.toolkit import Toolkit
+
+_ADVISED = re.compile(
+    r"#include <(?P<header>[\w./]+)>|\bremove (?P<removed>-[^\s,;]+)|(?<![\w=-])(?P<flags>"
+    r"--extended-lambda|--expt-[\w-]+|-std=c\+\+\d\d|-rdc=true|-static-global-template-stub=false"
+    r"|-[DU]\w+(?: -[DU]\w+)*(?![\w=]))"
+)
+_OF_THE_HOST = ("host-compiler-unsupported", "host-header-incompatible")
+_OF_THE_ARCH = ("feature-needs-arch", "feature-needs-suffix")
+_OF_THE_TOOLKIT = ("api-too-new", "api-removed", "flag-unknown", "header-not-found")
+_UNEXPLAINED = ("source-error", "unknown")
+
+
+@dataclass(frozen=True)
+class Change:
+    """`advice` is how a user would make it. `mention` is where the diagnosis has suggested it."""
+
+    advice: str
+    mention: str = ""
+    flags: tuple[str, ...] = ()
+    removed: str = ""
+    arch: Arch | None = None
+    host: HostCompiler | None = None
+    toolkit: Toolkit | None = None
+
+
+def changes_for(
+    found: Diagnosis, toolkit: Toolkit, compiler: str, standard: int
+) -> Iterator[Change]:
+    """`standard` is that of the failed line, such as 17. Other compilers are looked for late."""
+    yield from _advised(found, toolkit)
+    if found.code in _UNEXPLAINED:
+        later = (number for number in (17, 20) if number > standard)
+        yield from (_adding(f"-std=c++{number}") for number in later)
+    if found.code == "compiler-crash":
+        yield _adding("-Xptxas=-O0")
+    if found.code in _OF_THE_HOST and compiler == "nvcc":
+        hosts = (host for host in find_hosts(fetched_compiler_dirs()) if not host.cross)
+        usable = sorted((h for h in hosts if not refusal(toolkit, h)), key=_oldest_gcc_first)
+        for host in usable[:2]:
+            yield Change(f"use the host compiler {host.name} (-ccbin {host.path})", host=host)
+    if found.code in (*_OF_THE_TOOLKIT, *_OF_THE_HOST, *_UNEXPLAINED, "compiler-crash"):
+        for other in _other_toolkits(found, toolkit, compiler):
+            yield Change(f"use {other}", toolkit=other)
+    if found.code in _UNEXPLAINED and compiler == "nvcc":
+        yield _adding("--expt-relaxed-constexpr")
+
+
+def _adding(flags: str, mention: str = "") -> Change:
+    return Change(f"add {flags}", mention, tuple(flags.split()))
+
+
+def _advised(found: Diagnosis, toolkit: Toolkit) -> Iterator[Change]:
+    headers = list(dict.fromkeys(filter(None, (m["header"] for m in _ADVISED.finditer(found.fix)))))
+    for match in _ADVISED.finditer(found.fix):
+        if match["header"]:
+            lines = " and ".join(f"`#include <{header}>`" for header in headers)
+            yield Change(f"add {lines}", match[0], tuple(f"--pre-include={h}" for h in headers))
+        elif match["removed"]:
+            yield Change(match[0], match[0], removed=match["removed"])
+        else:
+            yield _adding(match["flags"], match[0])
+    named = re.findall(r"\bsm_(\d+[af]?)\b", found.fix) if found.code in _OF_THE_ARCH else []
+    for arch in [arch for arch in toolkit.archs if arch in named][:2]:
+        yield Change(f"build for {arch.sm}", arch=arch)
+
+
+def _oldest_gcc_first(host: HostCompiler) -> tuple[object, ...]:
+    return host.family != "gcc", host.version.sort_key
+
+
+def _other_toolkits(found: Diagnosis, toolkit: Toolkit, compiler: str) -> list[Toolkit]:
+    """The newest, and the nearest older one; for a name that is gone, the older ones."""
+    usable = (
+        each for each in find_toolkits() if (each.nvrtc if compiler == "nvrtc" else each.nvcc)
+    )
+    others = sorted({each.version: each for each in usable}.items(), key=lambda p: p[0].sort_key)
+    for bound, side in re.findall(r"CUDA (\d+\.\d+) or (older|newer)", found.fix)[:1]:
+        others = [
+            (v, each) for v, each in others if (v <= bound if side == "older" else v >= bound)
+        ]
+    newer = [each for version, each in others if version > toolkit.version]
+    older = [each for version, each in reversed(others) if version < toolkit.version]
+    if found.code == "api-removed":
+        return [*older[:1], *older[1:][-1:]]
+    if found.code == "api-too-new":
+        return [*newer[:1], *newer[1:][-1:]]
+    # What an older toolkit has and this one lacks is often of an earlier major version.
+    earlier = [each for each in older if each.version.major < toolkit.version.major]
+    return [*newer[-1:], *(earlier or older)[:1]]
