@@ -19,6 +19,7 @@ _COMMANDS = {
     "doctor": "list and check this machine's toolkits, host compilers and GPUs",
     "install": "fetch minimal CUDA toolkits",
     "run": "run a command with one toolkit, and the present GPU standing in for another",
+    "bisect": "find the toolkit, architecture, flags and files that make a command fail",
     "explain": "name the cause of a failure in a log",
     "inspect": "list and check the device code in binaries and wheels",
     "diff": "say what changed in each kernel between two reports, binaries or wheels",

@@ -38,6 +38,8 @@ class CellSpec:
     axes: tuple[tuple[str, str], ...] = ()
     flags: tuple[str, ...] = ()
     variables: tuple[tuple[str, str], ...] = ()
+    # In a bisection, only these sources get the flags.
+    flagged_sources: tuple[str, ...] | None = None
     # Those values as they end its id, and the ones among them that can change a build.
     axis_ids: tuple[str, ...] = ()
     build_axis_ids: tuple[str, ...] = ()

@@ -19,6 +19,7 @@ from .._report.terminal import summary_lines
 from .._verdict.judge import Rules, judge
 from .._verdict.observation import Ending, Observation
 from .baseline import Baseline
+from .bisect_advice import bisect_lines
 from .failures import REPORT, FailuresPlugin
 from .header import header_lines
 from .junit import add_project_tests
@@ -115,6 +116,7 @@ class ReportPlugin:
         if cells and not cut_short:
             self._notes.update(dict.fromkeys(without_effect(self._run, cells)))
         self._notes.update(dict.fromkeys(left_out(self._run)))
+        self._notes.update(dict.fromkeys(bisect_lines(self._run.settings, cells)))
         if foreign := untrusted_cache():
             self._notes[f"another user owns {foreign}, so the cache is {cache_home()}"] = None
         if session.testsfailed and self._run.keep_files:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 import time
+from collections.abc import Iterator
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -12,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from .._build.cache.commands import CommandCache
-from .._build.cache.store import digest
+from .._build.cache.store import Store, digest
 from .._build.invoke import machine_fault
 from .._cell.runtime import Runtime
 from .._matrix.cell_spec import CellSpec, id_safe
@@ -33,6 +35,20 @@ _LONGEST_NAME = 100
 def cells_at_once(jobs: int) -> int:
     """More than the compilers, since a cell often configures, links or waits for another's file."""
     return 2 * jobs
+
+
+@contextlib.contextmanager
+def command_cache(limit: int) -> Iterator[CommandCache | None]:
+    """None where the cache can't be written."""
+    store, cache = Store(cache_home()), None
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            stack.enter_context(store.in_use())
+            cache = CommandCache(store)
+        yield cache
+    if store.grew:
+        with contextlib.suppress(OSError):
+            store.trim(limit)
 
 
 class StepScheduler:

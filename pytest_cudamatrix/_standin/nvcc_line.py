@@ -73,7 +73,9 @@ def fitted(
     """`ambient` is what nvcc's variables add. A line that we can't read is left to nvcc."""
     try:
         options = split_options(expand_option_files(arguments, folder))
-        if target.cell_flags and any(not option.name for option in options):
+        files = {str(folder / (option.value or "")) for option in options if not option.name}
+        is_flagged = target.flagged_sources is None or not files.isdisjoint(target.flagged_sources)
+        if target.cell_flags and files and is_flagged:
             arguments = overridden_by(arguments, target.cell_flags)
             options = split_options(expand_option_files(arguments, folder))
     except InputError:

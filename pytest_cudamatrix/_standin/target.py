@@ -38,6 +38,8 @@ class Target:
     # From --cuda-flags, which have the last word in every CUDA compile, and from --cuda-env.
     cell_flags: tuple[str, ...] = ()
     variables: tuple[tuple[str, str], ...] = ()
+    # If given, only nvcc's lines that have one of these sources get `cell_flags`.
+    flagged_sources: tuple[str, ...] | None = None
     # The cell's CUDA compiler, where that is not nvcc.
     clang: HostCompiler | None = None
     # The PTX in its programs may have been added by us, and be no part of the project's artifact.

@@ -6,24 +6,21 @@ import contextlib
 import os
 import shutil
 import uuid
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
 
 import pytest
 
 from ..._base.errors import InputError
-from ..._build.cache.commands import CommandCache
-from ..._build.cache.store import Store
 from ..._build.supplier import BUILD_TIMEOUT
 from ..._bundle.suppliers import Exporter
 from ..._cell.runtime import Runtime
 from ..._os.cpu_limits import default_jobs
 from ..._os.locks import JobSlots
-from ..._os.user_dirs import cache_home
 from ..._project.bundling import Bundling
 from ..._project.model import Project
 from ..._project.presets import check_presets
-from ..._project.scheduler import StepScheduler, cells_at_once
+from ..._project.scheduler import StepScheduler, cells_at_once, command_cache
 from ..._project.tree import tree_around
 from ..._runner import causes
 from ..collect.paths import named_paths
@@ -66,24 +63,14 @@ def scheduler_for(
     jobs, cells = run.settings.jobs or default_jobs(), len(run.suite_cells) or 1
     seconds = run.settings.timeout or BUILD_TIMEOUT * min(cells, cells_at_once(jobs))
     name = getattr(config, "workerinput", {}).get("testrunuid") or uuid.uuid4().hex
-    cache = None if run.settings.no_cache else resources.enter_context(_cache(run.settings))
+    cache = (
+        None
+        if run.settings.no_cache
+        else resources.enter_context(command_cache(run.settings.cache_size))
+    )
     slots = JobSlots(jobs, run.job_slots)
     scheduler = StepScheduler(runtime, slots, cache, bundling, name, seconds)
     return resources.enter_context(contextlib.closing(scheduler))
-
-
-@contextlib.contextmanager
-def _cache(settings: Settings) -> Iterator[CommandCache | None]:
-    """None where the cache can't be written."""
-    store, cache = Store(cache_home()), None
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
-            stack.enter_context(store.in_use())
-            cache = CommandCache(store)
-        yield cache
-    if store.grew:
-        with contextlib.suppress(OSError):
-            store.trim(settings.cache_size)
 
 
 class ProjectPlugin:
