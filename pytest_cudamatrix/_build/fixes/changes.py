@@ -19,6 +19,8 @@ _ADVISED = re.compile(
     r"--extended-lambda|--expt-[\w-]+|-std=c\+\+\d\d|-rdc=true|-static-global-template-stub=false"
     r"|-[DU]\w+(?: -[DU]\w+)*(?![\w=]))"
 )
+# No change mends that, and more compiles would only use up more of the memory.
+_ENDED_FROM_OUTSIDE = re.compile(r"killed|from outside|SIGKILL|SIGTERM")
 _OF_THE_HOST = ("host-compiler-unsupported", "host-header-incompatible")
 _OF_THE_ARCH = ("feature-needs-arch", "feature-needs-suffix")
 _OF_THE_TOOLKIT = ("api-too-new", "api-removed", "flag-unknown", "header-not-found")
@@ -42,6 +44,8 @@ def changes_for(
     found: Diagnosis, toolkit: Toolkit, compiler: str, standard: int
 ) -> Iterator[Change]:
     """`standard` is that of the failed line, such as 17. Other compilers are looked for late."""
+    if found.code == "compiler-crash" and _ENDED_FROM_OUTSIDE.search(found.summary):
+        return
     yield from _advised(found, toolkit)
     if found.code in _UNEXPLAINED:
         later = (number for number in (17, 20) if number > standard)
