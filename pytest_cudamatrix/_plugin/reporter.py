@@ -130,7 +130,9 @@ class ReportPlugin:
             tuple(self._notes),
             shards=self._shards(plan, cells),
         )
-        in_part = cut_short or self._picked or report.shards or self._run.matrix.selections
+        in_part = cut_short or self._picked or (report.shards and self._run.settings.suite)
+        if self._run.matrix.selections:  # Its tests have lost cells, as they do to -k.
+            plan = replace(plan, deselected=(*plan.deselected, *cells))
         report = self._baseline.held_against(report, plan, in_part=bool(in_part))
         self._report = self._config.stash[REPORT] = self._written(report)
         passing = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)

@@ -35,6 +35,9 @@ def test_a_run_is_held_against_its_baseline(suite, diff):
     suite.tests(TESTS.partition("def test_saxpy")[0])
     gone = suite.run("--cuda-baseline=main.json", "--cuda-fail-on=present", archs="90")
     assert gone.report["problems"] == ["the rule present is broken by saxpy on sm_90: went"]
+    # A rule excuses the cells that it leaves out, and no test that has gone.
+    options = ("--cuda-baseline=main.json", "--cuda-fail-on=present", "--cuda-exclude=arch=80")
+    assert suite.run(*options, archs="80,90").report["problems"] == gone.report["problems"]
 
 
 @pytest.mark.parametrize(
