@@ -23,7 +23,7 @@ from .._os.tempdirs import scratch_folder
 from .._standin.environment import Environment, environment, plain_environment
 from .._standin.target import Target
 from .._standin.tool_call import ProjectBuild
-from .._standin.tool_main import VARIABLE
+from .._standin.tool_main import IN_TOOL, VARIABLE
 from .._verdict.observation import Ending, Observation
 from . import causes
 from .images import warnings_of
@@ -154,11 +154,12 @@ class Session:
         first, toolkit = causes.first_failure(seen), self.place.target.toolkit
         if not (first and toolkit and first.sources and first.folder) or first.is_host_code:
             return found
-        # Outside the cell, so that the trials are no part of what is seen in it.
-        ours = ("LD_PRELOAD", VARIABLE)
-        env = {name: value for name, value in self.environment.env.items() if name not in ours}
-        timeout = command.timeout or BUILD_TIMEOUT
-        failed = FailedCompile(first.command, Path(first.folder), env, toolkit, timeout)
+        # Under the step's guards, but not through the stand-in, which would fit the line again.
+        made, timeout = self.environment, command.timeout or BUILD_TIMEOUT
+        env = made.env | {IN_TOOL: "1"}
+        failed = FailedCompile(
+            first.command, Path(first.folder), env, toolkit, timeout, made.launcher
+        )
         return with_tried_fix(found, failed)
 
     def _started(self, command: Command) -> tuple[int, process.Finished]:

@@ -11,6 +11,8 @@ import os
 import select
 import sys
 
+# A compiler that is started with this is not handed to the stand-in.
+IN_TOOL = "_CUDAMATRIX_IN_TOOL"
 VARIABLE = "_CUDAMATRIX_CELL"
 OUT, ERRORS = 1, 2
 # SIGPIPE and SIGXFSZ.
@@ -20,7 +22,7 @@ _IGNORED_BY_PYTHON = (13, 25)
 def main(argv: list[str]) -> int:
     sys.path.append(os.path.dirname(__file__))
     connection = __import__("connection")
-    os.environ["_CUDAMATRIX_IN_TOOL"] = "1"
+    os.environ[IN_TOOL] = "1"
     # Its host steps have temporary files for sources, which no cache will see again.
     os.environ["CCACHE_DISABLE"] = "1"
     call = {"argv": argv, "cwd": os.getcwd(), "env": dict(os.environ)}

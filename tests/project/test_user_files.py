@@ -109,6 +109,15 @@ def test_a_write_by_an_absolute_path_fails_the_step(guarded, tmp_path):
     assert f"{guarded.path}/out.txt" in diagnosis["summary"]
 
 
+def test_the_trial_of_a_fix_is_kept_from_the_project_too(guarded):
+    """The line fails before it writes, and gets that far only with the fix."""
+    guarded.write("k.cu", "template <class T> concept C = true;\n")
+    notes = guarded.write("notes.txt", "mine")
+    guarded.write("more.rsp", f"-Xfatbin=--create={notes}")
+    outcome = guarded.run(*steps("nvcc -arch=native --options-file more.rsp -c k.cu"))
+    assert (only(outcome.codes), notes.read_bytes()) == (["source-error"], b"mine")
+
+
 @pytest.mark.skipif(not shutil.which("cmake"), reason="no CMake")
 def test_a_build_that_was_configured_in_the_source_folder_stays(guarded):
     guarded.write("CMakeLists.txt", "project(p C)\nadd_executable(app a.c)\n")

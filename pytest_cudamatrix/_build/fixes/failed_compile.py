@@ -1,4 +1,4 @@
-"""A failed compile's line, run again with a change. It writes only to a scratch folder."""
+"""A failed compile's line, run again with a change. Its output goes to a scratch folder."""
 
 from __future__ import annotations
 
@@ -41,6 +41,8 @@ class FailedCompile:
     env: Mapping[str, str]
     toolkit: Toolkit
     timeout: float
+    # The words before the line, which keep a project's compile from writing to the user's files.
+    launcher: Sequence[str] = ()
 
     @cached_property
     def compiler(self) -> str:
@@ -101,7 +103,7 @@ class FailedCompile:
         if self.compiler == "nvrtc":
             argv = [sys.executable, "-m", "pytest_cudamatrix", *line[1:]]
         else:
-            argv = [*line, "-o", str(scratch / "out")]
+            argv = [*self.launcher, *line, "-o", str(scratch / "out")]
             env |= tracing(scratch / "trace", self.folder, env)
         return process.run(argv, timeout=self.timeout, cwd=self.folder, env=env)
 
