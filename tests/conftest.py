@@ -21,6 +21,15 @@ from pytest_cudamatrix._toolkit.host_compiler import default_host
 from pytest_cudamatrix._toolkit.search import find_toolkits, select_toolkits
 
 from .forked import ForkServer
+from .standin.conftest import (  # noqa: F401
+    fake_files,
+    fake_gpu,
+    fake_stand_in,
+    fake_suite,
+    fake_toolkit,
+    images,
+    run_command,
+)
 from .suite import Suite
 
 settings.register_profile(

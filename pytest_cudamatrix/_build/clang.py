@@ -11,7 +11,7 @@ import shlex
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 
-from .._base.errors import BuildError, Unsupported
+from .._base.errors import Unsupported
 from .._binary.fatbin_write import join_entries, make_entry
 from .._binary.read import read_binary
 from .._cmdline.clang import for_clang
@@ -20,7 +20,7 @@ from .._toolkit.clang import toolkit_flags
 from .._toolkit.probe.host import HostCompiler
 from .._toolkit.toolkit import Toolkit, find_tool
 from .artifact import Compiled
-from .foreign_headers import refuse_foreign_headers
+from .foreign_headers import own_headers_only
 from .host import Host
 from .invoke import Steps
 from .nvcc.command import HOST_SUFFIXES
@@ -60,13 +60,8 @@ class Clang:
         request = steps.request
         if request.lto or (request.relocatable and request.kind in ("object", "executable")):
             raise Unsupported("clang cells have no LTO, and link device code only in modules")
-        own = request.toolkit.include_dirs
-        try:
+        with own_headers_only(steps):
             compiled = _Stages(steps).run()
-        except BuildError as error:
-            refuse_foreign_headers(request, steps.traced().read, own, error.log)
-            raise
-        refuse_foreign_headers(request, steps.traced().read, own)
         compiled.traced = any(file.endswith(".h") for file in steps.traced().read)
         return compiled
 

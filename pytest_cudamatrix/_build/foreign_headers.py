@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from .._base.diagnosis import Diagnosis
 from .._base.errors import BuildError
 from .._cuda.version import Version
 from .._toolkit.layout import header_versions
+from .invoke import Steps
 from .request import Request
 
 
@@ -34,6 +36,18 @@ def refuse_foreign_headers(
                 f"take {tree} out of the include flags and CPATH: a cell has its own headers",
             )
             raise BuildError(diagnosis, log=log)
+
+
+@contextlib.contextmanager
+def own_headers_only(steps: Steps) -> Iterator[None]:
+    """Another toolkit's headers fail the steps within, and explain any other failure of theirs."""
+    request, own = steps.request, steps.request.toolkit.include_dirs
+    try:
+        yield
+    except BuildError as error:
+        refuse_foreign_headers(request, steps.traced().read, own, error.log)
+        raise
+    refuse_foreign_headers(request, steps.traced().read, own)
 
 
 @lru_cache(maxsize=32)

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 
-from .._base.errors import BuildError
 from .._cuda.arch import Arch
 from .._toolkit.probe.host import HostCompiler
 from .._toolkit.toolkit import Toolkit
 from .artifact import Compiled
-from .foreign_headers import refuse_foreign_headers
+from .foreign_headers import own_headers_only
 from .invoke import Steps
 from .request import PROFILE_VARIABLES, VARIABLES, Request
 
@@ -37,16 +36,9 @@ class Host:
     def compile(self, steps: Steps) -> Compiled:
         request, output = steps.request, steps.scratch / "host.o"
         source = request.spell(request.sources[0])
-        try:
+        with own_headers_only(steps):
             log = steps.run([*_line(request, source), "-o", output], output)
-        except BuildError as error:
-            refuse_foreign_headers(
-                request, steps.traced().read, request.toolkit.include_dirs, error.log
-            )
-            raise
-        read = steps.traced().read
-        refuse_foreign_headers(request, read, request.toolkit.include_dirs)
-        return Compiled(output, log, traced=source in read)
+        return Compiled(output, log, traced=source in steps.traced().read)
 
     def command(
         self, request: Request, sources: Sequence[str], save: Callable[[str, str], str]

@@ -91,12 +91,12 @@ def _serve_target_gpus(
 
 def try_fix(context: CellContext, error: BuildError) -> None:
     """For an error that ends its test. One that the test expects is not worth the compiles."""
-    from .._build.fixes.failed_compile import FailedCompile
-    from .._build.fixes.trying import with_tried_fix
-
     requests = [request for request, raised in context.record.attempts if raised is error]
     argv = error.command[3:] if error.command[:1] == ["env"] else error.command
     if context.runtime.tries_fixes and requests and argv and error.log:
+        from .._build.fixes.failed_compile import FailedCompile
+        from .._build.fixes.trying import with_tried_fix
+
         request = requests[-1]
         env = variables_now() | dict(request.env)
         env.pop("CUDA_HOME", None)

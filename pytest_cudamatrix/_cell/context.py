@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NoReturn
 
 from .._base.diagnosis import Diagnosis
@@ -80,8 +79,16 @@ class CellContext:
         """The cell's GPU, and the one here that would run code for `archs`."""
         present = self.gpu(archs or self.archs) if self.runtime.gpus.driver.gpus else None
         spec = self.spec
-        target = Target(self.archs[0], spec.product, present, spec.toolkit)
-        return replace(target, cell_flags=spec.flags, variables=spec.variables, clang=spec.clang)
+        return Target(
+            self.archs[0],
+            spec.product,
+            present,
+            spec.toolkit,
+            cell_flags=spec.flags,
+            variables=spec.variables,
+            flagged_sources=spec.flagged_sources,
+            clang=spec.clang,
+        )
 
     @property
     def session(self) -> GpuSession:

@@ -95,7 +95,7 @@ def _toolkits(text: str | None, *, install: bool) -> list[str]:
     versions = {each.version for each in find_toolkits()}
     versions |= {release.version for release in RELEASES if install}
     admitted = toolkit_choice(">=0" if words == ["all"] else words[0]).admits
-    found = sorted(filter(admitted, versions), key=lambda version: version.sort_key)
+    found = sorted(filter(admitted, versions))
     if len(found) < 2:
         raise InputError(
             f"--toolkits={text} has {counted(len(found), 'toolkit')} here; add --install"

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 
 from .._cuda.version import Version
 
+# These have nvcc write other files beside its output.
+KEEPING = frozenset({"-keep", "-keep-dir", "-save-temps"})
+WRITING_MORE = KEEPING | {"-MD", "-MMD", "-MF", "-MT", "-MP", "-odir"}
+
 # Each is `short:long`, or one name for both. Xcicc, Xcudafe and Xfatbin work but are not listed.
 _WITH_VALUE = """
     apply-controls arbin:archiver-binary arch:gpu-architecture brief-diag:brief-diagnostics

@@ -28,7 +28,7 @@ class UserAxis:
 
     name: str
     values: tuple[str, ...]
-    # False if only variables and tests read it, so that its cells can share their compiles.
+    # False if only variables or a last step read it, so that its cells can share their compiles.
     changes_builds: bool = True
 
     @cached_property

@@ -40,7 +40,7 @@ class CellSpec:
     variables: tuple[tuple[str, str], ...] = ()
     # In a bisection, only these sources get the flags.
     flagged_sources: tuple[str, ...] | None = None
-    # Those values as they end its id, and the ones among them that can change a build.
+    # Its values on those axes as they end its id, and the ones that can change a build.
     axis_ids: tuple[str, ...] = ()
     build_axis_ids: tuple[str, ...] = ()
     # A suite's cells are given to a shard before any test is collected.

@@ -108,13 +108,13 @@ class Matrix:
 
     def suite_specs(self, per: str) -> list[CellSpec]:
         """The cells of an unchanged suite, whose frameworks choose their compilers themselves."""
-        cells = self._cells([_host_axis, _arch_axis((), whole=per == "list")], Narrowing())
+        cells = self._cells([host_axis, _arch_axis((), whole=per == "list")], Narrowing())
         return _distinct(self._selected(cells, self.axes))
 
     def plain_cells(self, compilers: tuple[str, ...] = ()) -> list[CellSpec]:
         """One for each architecture, before the user's axes and rules."""
         narrowing = Narrowing(compilers=compilers)
-        axes = [self._compiler_axis(narrowing), _host_axis, _arch_axis((), whole=False)]
+        axes = [self._compiler_axis(narrowing), host_axis, _arch_axis((), whole=False)]
         return _distinct(self._cells(axes, narrowing))
 
     def combined(self, cells: Iterable[CellSpec], axes: Sequence[UserAxis]) -> Combinations:
@@ -131,7 +131,7 @@ class Matrix:
         builds = "cuda_cell" in fixtures
         per = narrowing.per or ("arch" if builds else "list")
         whole = per == "list" and "cuda_arch" not in fixtures
-        axes = [self._compiler_axis(narrowing), _host_axis] if builds else []
+        axes = [self._compiler_axis(narrowing), host_axis] if builds else []
         axes += [_no_arch_axis if per == PER_TOOLKIT else _arch_axis(narrowing.archs, whole=whole)]
         own = self.axes
         if not builds or per == PER_TOOLKIT:
@@ -185,7 +185,7 @@ class Matrix:
         )
 
 
-def _host_axis(row: ToolkitRow, cell: CellSpec) -> Iterator[CellSpec]:
+def host_axis(row: ToolkitRow, cell: CellSpec) -> Iterator[CellSpec]:
     if cell.compiler and kind_of(cell.compiler) == "clang":
         chosen = (each for each in row.clangs if each.name == cell.compiler)
         found = [replace(next(chosen, None) or clang_pairing(row.toolkit, cell.compiler), name="")]

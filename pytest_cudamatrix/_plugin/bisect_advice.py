@@ -33,14 +33,14 @@ def bisect_lines(settings: Settings, cells: Sequence[CellResult]) -> Iterator[st
         tried = (cell for cell in own if cell.status not in ("skipped", "unsupported"))
         for a, b in itertools.pairwise(sorted(tried, key=_toolkit_last)):
             old, new = _toolkit_last(a), _toolkit_last(b)
-            has_gap = any(old[1] < release.version.sort_key < new[1] for release in RELEASES)
+            has_gap = any(old[1] < release.version < new[1] for release in RELEASES)
             if old[0] == new[0] and (a.status == "failed") != (b.status == "failed") and has_gap:
                 yield f"to find the release at which that changes: {_line(settings, steps, a, b)}"
                 return
 
 
-def _toolkit_last(cell: CellResult) -> tuple[str, tuple[int, ...]]:
-    return repr((cell.archs, cell.gpu_model, cell.axes)), Version(str(cell.toolkit)).sort_key
+def _toolkit_last(cell: CellResult) -> tuple[str, Version]:
+    return repr((cell.archs, cell.gpu_model, cell.axes)), Version(str(cell.toolkit))
 
 
 def _line(settings: Settings, steps: Sequence[Sequence[str]], a: CellResult, b: CellResult) -> str:

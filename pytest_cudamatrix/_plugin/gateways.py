@@ -25,12 +25,11 @@ from .._gpu.devices import fitness
 from .._gpu.driver import probe_driver
 from .._matrix.cell_spec import CellSpec
 from .._matrix.matrix import (
-    NO_HOST,
     Matrix,
     Pairing,
+    ToolkitRow,
     checked,
-    clang_pairing,
-    paired,
+    host_axis,
     pairings,
     resolve,
 )
@@ -209,12 +208,8 @@ class OwnMachine:
         if spec.compiler is None or spec.archs is None:
             return replace(spec, toolkit=toolkit)
         hosts = [self._hosts[spec.host_name]] if spec.host_name else []
-        pairing = NO_HOST
-        if kind_of(spec.compiler) == "clang":
-            pairing = replace(clang_pairing(toolkit, spec.compiler), name="")
-        elif compiler_of(spec.compiler).compiles_host_code:
-            pairing = pairings(toolkit, hosts)[0]
-        return checked(paired(replace(spec, toolkit=toolkit), pairing))
+        row = ToolkitRow(toolkit, spec.toolkit_name, (), pairings(toolkit, hosts))
+        return checked(next(host_axis(row, replace(spec, toolkit=toolkit))))
 
 
 def slot_folder() -> Path | None:

@@ -30,7 +30,6 @@ from .._toolkit.search import select_toolkits
 from .._toolkit.specs import parse_version
 from .gateways import OwnMachine, matrix_of, probe_gateways, slot_folder
 from .options import BUNDLE, COMMAND_LINE
-from .own_axes import with_own_axes
 from .run_config import RunConfig, WorkerInput
 from .settings import Settings, read_settings
 
@@ -129,7 +128,9 @@ def _with_matrix(run: RunConfig, config: pytest.Config, handed: WorkerInput | No
         matrix = matrix_of(gateways, settings)
     else:
         matrix = _local_matrix(settings, driver)
-    if not handed and (any(name in settings.origins for name in _OF_OWN_AXES)):
+    if not handed and any(name in settings.origins for name in _OF_OWN_AXES):
+        from .own_axes import with_own_axes
+
         matrix = with_own_axes(matrix, settings, config)
     run = replace(run, matrix=matrix, driver=driver, bundle=bundle, gateways=gateways)
     if gateways or config.option.collectonly:

@@ -305,12 +305,13 @@ def _cmake_args(raw: _Raw) -> tuple[str, ...]:
 
 
 def _ctest_args(raw: _Raw) -> tuple[str, ...]:
-    for word in filter(_OURS_IN_CTEST.fullmatch, raw.arguments):
+    words = raw.arguments
+    for word in filter(_OURS_IN_CTEST.fullmatch, words):
         raise InputError(
             f"{word} can't be given: the plugin runs the tests of the cell's build one at a time, "
             "and reads their results; for a JUnit file, use pytest's --junitxml"
         )
-    return raw.arguments
+    return words
 
 
 def _rules(raw: _Raw) -> tuple[str, ...]:

@@ -23,7 +23,6 @@ def target_of(spec: CellSpec, runtime: Runtime, flags: tuple[str, ...] = ()) -> 
     host = (f"-ccbin={spec.host.path}",) if spec.host and spec.host_name else ()
     line_info = ("-lineinfo",) if runtime.line_info and "-G" not in flags else ()
     target = replace(context.target(), flags=(*flags, *host, *line_info), adds_ptx=bool(spec.clang))
-    target = replace(target, flagged_sources=spec.flagged_sources)
     if context.stands_in:
         elsewhere = runtime.target_gpus[:1] if runtime.exporting else ()
         return replace(target, built_for=next(iter(elsewhere), None))

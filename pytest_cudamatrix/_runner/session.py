@@ -74,7 +74,7 @@ def run(place: Place, command: Command) -> Observed:
 
 @contextlib.contextmanager
 def entered(place: Place, *, ends_leftovers: bool = True) -> Iterator[Session]:
-    target, variables = place.target, dict(place.variables)
+    target, variables = place.target, {**dict(place.target.variables), **place.variables}
     with contextlib.ExitStack() as stack:
         if target.present and not place.has_turn:
             turn = gpu_lock(target.present, exclusive=False, waiting=place.waiting)

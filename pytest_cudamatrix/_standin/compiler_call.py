@@ -15,6 +15,7 @@ from .._base.errors import InputError
 from .._binary.cubin import Cubin
 from .._binary.window import Unreadable, of_bytes
 from .._build.cache.commands import CachedCommand, Command
+from .._build.nvcc.command import gencode
 from .._build.ptxas_log import VERBOSE, without_usage
 from .._build.trace import Trace, read_trace, tracing
 from .._cmdline.parse import expand_option_files, split_options
@@ -27,7 +28,7 @@ from . import relinks
 from .clang_line import compiles_cuda, fitted_for_clang
 from .cubin_cache import CubinCache
 from .images import pieces_of
-from .nvcc_line import Fitted, fitted, gencode
+from .nvcc_line import Fitted, fitted
 from .readback import ReadBack, unloadable_programs
 from .server import Peer
 from .target import Target

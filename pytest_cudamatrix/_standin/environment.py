@@ -89,11 +89,7 @@ def environment(
         fitted, folder = toolkit and with_stand_ins(toolkit), root / "lib64"
         # A build's are as fresh as its folder. With no GPU only a compile proves anything.
         caches = build.root if build else root if target.why_absent else cubins.folder
-        variables = {
-            **cache_variables(caches / _cell_name(target)),
-            **dict(target.variables),
-            **extra,
-        }
+        variables = {**cache_variables(caches / _cell_name(target)), **extra}
         if target.arch.major < 8:  # Or NVIDIA's libraries would use it, on a GPU that has it.
             variables["NVIDIA_TF32_OVERRIDE"] = "0"
         made = Environment(_variables(fitted, target, variables))
@@ -152,7 +148,7 @@ def _variables(toolkit: Toolkit | None, target: Target, extra: Mapping[str, str]
     env = toolkit.env if toolkit and _is_here(toolkit) else variables_now()
     if target.present:
         env["CUDA_VISIBLE_DEVICES"] = visible_only(target.present)["CUDA_VISIBLE_DEVICES"]
-    env |= (extra := dict(target.variables) | dict(extra))
+    env |= extra
     if toolkit and "LD_LIBRARY_PATH" in extra:
         put_first(env, "LD_LIBRARY_PATH", *runtime_dirs(toolkit))
     return env

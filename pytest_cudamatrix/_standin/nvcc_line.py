@@ -9,7 +9,9 @@ from pathlib import Path
 
 from .._base.errors import InputError
 from .._binary.verdict import images_verdict
+from .._build.nvcc.command import gencode
 from .._cmdline.archs import ARCH_OPTIONS, asked_archs, asked_images
+from .._cmdline.options import KEEPING, WRITING_MORE
 from .._cmdline.parse import Option, expand_option_files, overridden_by, split_options
 from .._cuda.arch import Arch, sass_runs_on
 from .._cuda.arch_syntax import resolve_keyword
@@ -20,8 +22,6 @@ _NO_CODE = frozenset({"-E", "-M", "-MM", "-dryrun", "-V", "-h", "-arch-ls", "-co
 # These make one image, or none.
 _NO_FATBIN = _NO_CODE - {"-cuda"} | {"-ptx", "-cubin", "-ltoir", "-optix-ir"}
 _SUFFIXES = {"-c": ".o", "-dc": ".o", "-cubin": ".cubin", "-ptx": ".ptx", "-fatbin": ".fatbin"}
-_KEEPS = frozenset({"-keep", "-keep-dir", "-save-temps"})
-_WRITES_MORE = _KEEPS | {"-MD", "-MMD", "-MF", "-MT", "-MP", "-odir"}
 _NOT_ABOUT_THE_SOURCE = {
     "",
     "-o",
@@ -29,7 +29,7 @@ _NOT_ABOUT_THE_SOURCE = {
     "-dlto",
     "-lib",
     *_SUFFIXES,
-    *_WRITES_MORE,
+    *WRITING_MORE,
     *ARCH_OPTIONS,
 }
 
@@ -61,10 +61,6 @@ class Fitted:
     flags: tuple[str, ...] | None = None
     # What adds the `retargeted` image, for another compiler than nvcc.
     retargeting_flag: str = ""
-
-
-def gencode(virtual: Arch, code: object) -> str:
-    return f"-gencode=arch={virtual.compute},code={code}"
 
 
 def fitted(
@@ -100,7 +96,7 @@ def fitted(
         is_relocatable=bool(values.keys() & {"-dc", "-ewp"}) or values.get("-rdc") == "true",
         links_device_code="-dlink" in values or (not sources and "-dlto" in values),
         linked=(*(folder / n for n in inputs if n not in sources), *_archives(options, folder)),
-        keeps_files=any(o.name in _KEEPS for o in (*options, *split_options(ambient))),
+        keeps_files=any(o.name in KEEPING for o in (*options, *split_options(ambient))),
         hides_usage=assembles and not tells,
         is_interactive=once,
         flags=(*_tokens(o for o in options if o.name not in _NOT_ABOUT_THE_SOURCE), *added, *rdc),
@@ -165,7 +161,7 @@ def _for_cell(
 
 
 def _again(options: Sequence[Option], target: Target) -> tuple[str, ...]:
-    rest = [option for option in options if option.name not in {"-o", *_WRITES_MORE}]
+    rest = [option for option in options if option.name not in {"-o", *WRITING_MORE}]
     if target.is_present:
         return ()
     if not any(option.name == "-dlink" for option in rest):

@@ -6,14 +6,6 @@ import subprocess
 
 import pytest
 
-from ..standin.conftest import (  # noqa: F401
-    fake_files,
-    fake_gpu,
-    fake_stand_in,
-    fake_suite,
-    fake_toolkit,
-    run_command,
-)
 from ..standin.fake import PROGRAM
 
 pytestmark = pytest.mark.skipif(not shutil.which("cmake"), reason="no CMake")
@@ -82,7 +74,7 @@ def prepared(way, suite, runtime):
 
 
 @pytest.mark.parametrize("way", ["cuda_cell", "collected", "step", "ctest", "suite", "run"])
-def test_each_option_works(way, fake_suite, fake_gpu, monkeypatch, run_command):  # noqa: F811
+def test_each_option_works(way, fake_suite, fake_gpu, monkeypatch, run_command):
     suite, found = fake_suite, []
     suite.write("bin/compute-sanitizer", SANITIZER).chmod(0o755)
     monkeypatch.setenv("PATH", f"{suite.path}/bin:{os.environ['PATH']}")

@@ -84,7 +84,7 @@ def _advised(found: Diagnosis, toolkit: Toolkit) -> Iterator[Change]:
 
 
 def _oldest_gcc_first(host: HostCompiler) -> tuple[object, ...]:
-    return host.family != "gcc", host.version.sort_key
+    return host.family != "gcc", host.version
 
 
 def _other_toolkits(found: Diagnosis, toolkit: Toolkit, compiler: str) -> list[Toolkit]:
@@ -92,7 +92,7 @@ def _other_toolkits(found: Diagnosis, toolkit: Toolkit, compiler: str) -> list[T
     usable = (
         each for each in find_toolkits() if (each.nvrtc if compiler == "nvrtc" else each.nvcc)
     )
-    others = sorted({each.version: each for each in usable}.items(), key=lambda p: p[0].sort_key)
+    others = sorted({each.version: each for each in usable}.items())
     for bound, side in re.findall(r"CUDA (\d+\.\d+) or (older|newer)", found.fix)[:1]:
         others = [
             (v, each) for v, each in others if (v <= bound if side == "older" else v >= bound)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ..._cmdline.archs import ARCH_OPTIONS
 from ..._cmdline.clang import for_clang
+from ..._cmdline.options import WRITING_MORE
 from ..._cmdline.parse import Option, overridden_by, split_options
 from ..._cuda.compiler_names import kind_of
 from ..._os import process
@@ -22,12 +23,12 @@ from ..._toolkit.toolkit import Toolkit
 from ..cache.inputs import SYSTEM, Inputs, Scope
 from ..cache.key import VERSION
 from ..cache.store import Store, digest
+from ..nvcc.command import gencode
 from ..request import VARIABLES
 from ..trace import read_trace, tracing
 from .changes import Change
 
-_WRITING = {"-o", "-odir", "-keep", "-keep-dir", "-save-temps", "-time", "-run"}
-_WRITING |= {"-MD", "-MMD", "-MF", "-MT", "-MP"}
+_WRITING = WRITING_MORE | {"-o", "-time", "-run"}
 _ARCHS_OF_CLANG = ("--offload-arch", "--cuda-gpu-arch", "--cuda-include-ptx")
 _MOST_LOG = 1 << 16
 
@@ -68,7 +69,7 @@ class FailedCompile:
         flags += [f"-ccbin={change.host.path}"] if change.host else []
         if arch := change.arch:
             own = {"clang": f"--offload-arch={arch.sm}", "nvrtc": f"-arch={arch.sm}"}
-            flags.append(own.get(self.compiler, f"-gencode=arch={arch.compute},code={arch.sm}"))
+            flags.append(own.get(self.compiler, gencode(arch, arch.sm)))
         line = [*self._start, *overridden_by([t for option in kept for t in option.tokens], flags)]
         return self._moved_to(change.toolkit, line) if change.toolkit else line
 

@@ -16,7 +16,7 @@ _MODES = {"fatbin": ["-fatbin"], "ptx": ["-ptx"], "object": ["-c"], "executable"
 HOST_SUFFIXES = frozenset({".c", ".cc", ".cpp", ".cxx"})
 
 
-def gencode(virtual: Arch, code: str) -> str:
+def gencode(virtual: Arch, code: object) -> str:
     return f"-gencode=arch={virtual.compute},code={code}"
 
 
