@@ -60,7 +60,7 @@ class Clang:
         request = steps.request
         if request.lto or (request.relocatable and request.kind in ("object", "executable")):
             raise Unsupported("clang cells have no LTO, and link device code only in modules")
-        with own_headers_only(steps):
+        with own_headers_only(steps, request.toolkit.include_dirs):
             compiled = _Stages(steps).run()
         compiled.traced = any(file.endswith(".h") for file in steps.traced().read)
         return compiled

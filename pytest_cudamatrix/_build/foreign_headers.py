@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -39,9 +39,9 @@ def refuse_foreign_headers(
 
 
 @contextlib.contextmanager
-def own_headers_only(steps: Steps) -> Iterator[None]:
+def own_headers_only(steps: Steps, own: Sequence[Path]) -> Iterator[None]:
     """Another toolkit's headers fail the steps within, and explain any other failure of theirs."""
-    request, own = steps.request, steps.request.toolkit.include_dirs
+    request = steps.request
     try:
         yield
     except BuildError as error:

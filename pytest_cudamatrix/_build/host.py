@@ -36,7 +36,7 @@ class Host:
     def compile(self, steps: Steps) -> Compiled:
         request, output = steps.request, steps.scratch / "host.o"
         source = request.spell(request.sources[0])
-        with own_headers_only(steps):
+        with own_headers_only(steps, request.toolkit.include_dirs):
             log = steps.run([*_line(request, source), "-o", output], output)
         return Compiled(output, log, traced=source in steps.traced().read)
 

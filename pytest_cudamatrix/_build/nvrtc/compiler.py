@@ -18,7 +18,7 @@ from ..._toolkit.probe.host import HostCompiler
 from ..._toolkit.toolkit import Toolkit, find_tool
 from ..artifact import Compiled
 from ..encoding import saved_as, wide_encoding
-from ..foreign_headers import refuse_foreign_headers
+from ..foreign_headers import own_headers_only
 from ..invoke import Steps
 from ..nvcc.link import link
 from ..ptxas_log import VERBOSE, without_usage
@@ -72,13 +72,8 @@ class Nvrtc:
 def _compile(steps: Steps, pool: NvrtcPool) -> Compiled:
     request = steps.request
     _refuse_what_it_cannot_do(request)
-    try:
-        compiled = _Compilation(steps, pool).finish()
-    except BuildError as error:
-        refuse_foreign_headers(request, steps.traced().read, own_headers(request)[0], error.log)
-        raise
-    refuse_foreign_headers(request, steps.traced().read, own_headers(request)[0])
-    return compiled
+    with own_headers_only(steps, own_headers(request)[0]):
+        return _Compilation(steps, pool).finish()
 
 
 def source_text(path: Path, name: str) -> bytes:
