@@ -82,9 +82,11 @@ class Compiles:
 
     def nvrtc_flags(self, question: Question) -> Answer:
         """The options that NVRTC is to get in place of the caller's, if the cell has flags."""
-        if not self._target.cell_flags or self._target.flagged_sources is not None:
+        given, flags = [*map(os.fsdecode, question.parts)], self._target.cell_flags
+        self._cupy.nvrtc_given([*given, *flags])
+        if not flags or self._target.flagged_sources is not None:
             return Answer()
-        options = overridden_by([*map(os.fsdecode, question.parts)], self._target.cell_flags)
+        options = overridden_by(given, flags)
         return Answer(len(options), data=b"".join(os.fsencode(each) + b"\0" for each in options))
 
     def nvrtc(self, question: Question) -> Answer:

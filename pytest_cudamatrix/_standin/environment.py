@@ -91,7 +91,8 @@ def environment(
         # A build's are as fresh as its folder. With no GPU only a compile proves anything.
         caches = build.root if build else root if target.why_absent else cubins.folder
         variables = cache_variables(caches / _cell_name(target))
-        cupy = CupyCache(Path(variables["CUPY_CACHE_DIR"]), toolkit)
+        headers = [*fitted.include_dirs, (fitted.home or fitted.root) / "include"] if fitted else []
+        cupy = CupyCache(Path(variables["CUPY_CACHE_DIR"]), headers)
         variables |= extra
         if target.arch.major < 8:  # Or NVIDIA's libraries would use it, on a GPU that has it.
             variables["NVIDIA_TF32_OVERRIDE"] = "0"
