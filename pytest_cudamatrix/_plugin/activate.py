@@ -114,7 +114,8 @@ def _plugins(
     if settings.shard and not cell:
         from .sharding import ShardPlugin
 
-        plugins.append(ShardPlugin(settings.shard))
+        suite_cells = run.matrix.suite_specs(settings.per) if settings.suite else []
+        plugins.append(ShardPlugin(settings.shard, suite_cells))
     if not worker:
         from .reporter import ReportPlugin
 

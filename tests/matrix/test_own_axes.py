@@ -139,6 +139,20 @@ def test_a_projects_cells_get_flags_and_variables_and_keep_their_own_files(suite
     assert "too old" in cudamatrix(*line[1:]).stderr
 
 
+def test_a_cell_of_a_suite_is_in_one_shard_with_the_tests_that_build_for_it(suite):
+    suite.tests("""
+        def test_plain(): pass
+        @pytest.mark.parametrize("n", range(4))
+        @pytest.mark.cuda_matrix(archs="80")
+        def test_some(cuda_cell, n): cuda_cell.build("k.cu")
+        def test_all(cuda_cell): cuda_cell.build("k.cu")
+    """)
+    suite.write("k.cu", "__global__ void k(int* x) { *x = 1; }")
+    outcome = suite.run("--cuda-suite", "--cuda-shard=1/2", archs="80,86,89,90")
+    assert outcome.ret == 0, outcome.text
+    assert {arch for cell in outcome.report["cells"] for arch in cell["archs"]} == {"80", "86"}
+
+
 def test_a_suites_cells_get_flags_and_variables_and_are_sharded(suite):
     suite.write("k.cu", NEEDS_20)
     suite.tests("""
