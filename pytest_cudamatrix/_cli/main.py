@@ -70,7 +70,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _with_flags_attached(words: list[str]) -> list[str]:
     """argparse would take the value in `--flags -G` for an option of ours."""
-    while "--" in words and "--flags" in words[: words.index("--")][:-1]:
+    # Without `--`, it is not known where the command of `run` or `bisect` begins.
+    own_end = None if words[:1] == ["fuzz"] else 0
+    while "--flags" in words[: words.index("--") if "--" in words else own_end][:-1]:
         at = words.index("--flags")
         words[at : at + 2] = [f"--flags={words[at + 1]}"]
     return words

@@ -192,5 +192,5 @@ def test_the_command_s_findings_budget_and_bad_use(suite):
     assert [(f["code"], f["flags"]) for f in json.loads(done.stdout)["findings"]] == [
         ("source-error", [])
     ]
-    assert "time budget" in fuzz(suite, "saxpy.cu", "--budget=0.001").stdout
+    assert "time budget" in fuzz(suite, "saxpy.cu", "--flags", "-G", "--budget=0.001").stdout
     assert fuzz(suite, "absent.cu").returncode == 2
