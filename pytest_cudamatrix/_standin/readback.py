@@ -53,12 +53,16 @@ class ReadBack:
             kernels |= {i: (*kernels.get(i, ()), *found) for i, found in assembled.items()}
         from_ptx = {image.arch: found for image, found in kernels.items() if image.kind == "ptx"}
         sources = [Path(name) for name in seen.sources]
+        warnings = warnings_about(kernels, from_ptx, usage, sources, self._trials(sources))
+        if not (sources or "-dlto" in line.arguments):
+            # Its kernels were judged when they were compiled, where other architectures were tried.
+            warnings = tuple(each for each in warnings if each.code != "hollow-image")
         return replace(
             seen,
             images=images,
             has_kernels=any(kernels.values()),
             resources=kernel_resources(kernels, usage),
-            warnings=warnings_about(kernels, from_ptx, usage, sources, self._trials(sources)),
+            warnings=warnings,
         )
 
     def located(self, log: str) -> str:

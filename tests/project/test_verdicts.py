@@ -94,7 +94,8 @@ def test_a_kernel_that_is_empty_everywhere_is_not_hollow(suite):
         "template <int n> __global__ void k(int* x) { if (n) *x = n; }\n"
         "template __global__ void k<0>(int*);",
     )
-    assert only(suite.passes(*steps("nvcc -arch=native -c k.cu"), "--cuda-strict").codes) == []
+    lines = steps("nvcc -arch=native -dc k.cu", "nvcc -arch=native -dlink k.o")
+    assert list(suite.passes(*lines, "--cuda-strict").codes.values()) == [[], []]
 
 
 def test_a_refused_instruction_is_cited_in_the_source(suite):
