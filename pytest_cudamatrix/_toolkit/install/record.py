@@ -6,8 +6,6 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ..._cuda.plain_data import from_data
-
 _NAME = "cudamatrix.json"
 
 
@@ -28,6 +26,9 @@ def write_record(root: Path, record: Record) -> None:
 
 def read_record(root: Path) -> Record | None:
     try:
-        return from_data(json.loads((root / _NAME).read_bytes()), Record)
+        data = json.loads((root / _NAME).read_bytes())
+        from ..._cuda.plain_data import from_data  # Few toolkits have a note, and it loads slowly.
+
+        return from_data(data, Record)
     except (OSError, ValueError):
         return None
