@@ -10,7 +10,7 @@ from pathlib import Path
 from .._base.diagnosis import Diagnosis
 from .._verdict.observation import KernelFault, Observation
 from .connection import Connection
-from .libraries import DRIVER_SONAME
+from .libraries import DRIVER_SONAME, TORCH_SYMBOLS
 from .tool_main import VARIABLE
 
 # The errors after which a process can use its GPU no more, from cuda.h.
@@ -25,8 +25,6 @@ _FAULTS = {
     718: "an invalid program counter",
     719: "a failed launch",
 }
-# The functions that `native/torch.c` replaces.
-_OF_TORCH = ("_ZN2at4cuda19getDevicePropertiesEa", "_ZN2at4cuda26getCurrentDevicePropertiesEv")
 
 
 def unknown_torch() -> str:
@@ -35,7 +33,7 @@ def unknown_torch() -> str:
         library = ctypes.CDLL("libtorch_cuda.so", os.RTLD_NOLOAD)
     except OSError:
         return ""
-    if missing := [name for name in _OF_TORCH if not hasattr(library, name)]:
+    if missing := [name for name in TORCH_SYMBOLS if not hasattr(library, name)]:
         return (
             f"this PyTorch lacks {missing[0]}, so its own kernels may be wrong for the present GPU"
         )

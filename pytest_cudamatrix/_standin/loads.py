@@ -23,6 +23,7 @@ from .._cuda.occupancy import Footprint
 from .._verdict.observation import Observation, Refusal, Run
 from .cubin_cache import CubinCache
 from .images import NO_BINARY, Loading, Module, all_of, module_for
+from .libraries import TORCH_SYMBOLS
 from .server import Answer, Question
 from .target import Target
 
@@ -38,11 +39,6 @@ _NVIDIAS_LIBRARY = re.compile(
     r"|torch_cuda(?:_linalg|_cu|_cpp)?|magma)"
     # auditwheel adds a checksum to the name.
     r"(?:-[0-9a-f]{8})?\.so[.\w]*"
-)
-# `native/torch.c` replaces these.
-_TORCH_SYMBOLS = (
-    b"_ZN2at4cuda19getDevicePropertiesEa\0",
-    b"_ZN2at4cuda26getCurrentDevicePropertiesEv\0",
 )
 _SHIP_THEIR_KERNELS = re.compile(r".*/(?:cupy|cupyx|cupy_backends|torch/lib)/.*")
 _PREBUILT_KERNELS, _PREBUILT_CALLER = 1, 2
@@ -62,7 +58,7 @@ class Deny(Protocol):
 
 
 def has_torch_symbols(library: Path) -> bool:
-    return _holds(library, _TORCH_SYMBOLS)
+    return _holds(library, [f"{name}\0".encode() for name in TORCH_SYMBOLS])
 
 
 def _holds(path: Path, texts: Iterable[bytes]) -> bool:

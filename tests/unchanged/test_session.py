@@ -2,14 +2,15 @@
 
 import json
 import subprocess
-import sys
 import textwrap
 from importlib.util import find_spec
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from pytest_cudamatrix._plugin.suite.conftests import serves_only_workers
+from pytest_cudamatrix._standin.loads import has_torch_symbols
 
 from ..standin.fake import HERE, compile_c
 from ..suite import SAXPY
@@ -439,12 +440,9 @@ def test_a_pytorch_whose_functions_are_unknown_proves_nothing(plain):
 
 
 def test_the_installed_pytorch_has_the_functions_that_we_replace():
-    if not find_spec("torch"):
+    if not (torch := find_spec("torch")):
         pytest.skip("no PyTorch")
-    check = (
-        "import torch; from pytest_cudamatrix._standin.client import *; exit(unknown_torch() or 0)"
-    )
-    subprocess.run([sys.executable, "-c", check], check=True)
+    assert has_torch_symbols(Path(torch.origin).parent / "lib/libtorch_cuda.so")
 
 
 def test_a_failed_check_after_a_launch_is_a_wrong_result(plain):
