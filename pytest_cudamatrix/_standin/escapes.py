@@ -47,14 +47,17 @@ class Watcher:
         if not self._is_ours(pid, root):
             self._settled.add(pid)
             return
-        maps = Path(f"/proc/{pid}/maps").read_bytes()
-        if b"/" + self._real in maps:
-            self._settled.add(pid)
-            # The maps can change while they are read.
-            if self._stand_in not in maps + (again := Path(f"/proc/{pid}/maps").read_bytes()):
-                name = Path(f"/proc/{pid}/comm").read_text(errors="replace").strip()
-                if again:
-                    self._found(f"{name} loaded the real driver, not by way of LD_LIBRARY_PATH")
+        # The list breaks off if the process ends or starts another program while it is read.
+        for _ in range(2):
+            maps = Path(f"/proc/{pid}/maps").read_bytes()
+            if b"/" + self._real not in maps:
+                return
+            if self._stand_in in maps:
+                break
+        else:
+            name = Path(f"/proc/{pid}/comm").read_text(errors="replace").strip()
+            self._found(f"{name} loaded the real driver, not by way of LD_LIBRARY_PATH")
+        self._settled.add(pid)
 
     def _is_ours(self, pid: int, root: int) -> bool:
         if pid not in self._descends:

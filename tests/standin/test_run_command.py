@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
 from pytest_cudamatrix._cli.main import main
+from pytest_cudamatrix._standin.escapes import Watcher
 
 from .fake import client
 
@@ -92,6 +94,16 @@ def test_after_an_escape_nothing_is_claimed(run_as, fake_gpu, how):
     assert "tile ptx 75" in fake_gpu.take_launches()
     assert (ended.verdict, ended.ran, ended.ret) == ("built", [], 0)
     assert ended.reason.startswith("a process escaped the stand-in") and words in ended.reason
+
+
+@pytest.mark.parametrize("second, escaped", [(b"/real.so", True), (b"/app", False), (b"", False)])
+def test_a_list_of_mappings_that_broke_off_shows_no_escape(monkeypatch, second, escaped):
+    found, lists = [], iter([b"/real.so", second])
+    watcher = Watcher(Path("real.so"), Path("ours.so"), found.append)
+    monkeypatch.setattr(watcher, "_is_ours", lambda pid, root: True)
+    monkeypatch.setattr(Path, "read_bytes", lambda path: next(lists))
+    watcher._look_at(os.getpid(), 0)
+    assert bool(found) == escaped
 
 
 def test_without_a_c_compiler_nothing_is_claimed(run_as, images, monkeypatch, tmp_path):
