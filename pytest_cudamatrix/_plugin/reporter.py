@@ -199,7 +199,7 @@ class ReportPlugin:
     def _problems(self, plan: Plan, cells: tuple[CellResult, ...]) -> list[str]:
         settings, problems = self._run.settings, list(self._of_parts)
         is_empty_shard = settings.shard and all(cell.status == "unsupported" for cell in cells)
-        if settings.require_gpu and not (is_empty_shard or any(cell.ran for cell in cells)):
+        if settings.require_gpu and not (is_empty_shard or any(cell.used_a_gpu for cell in cells)):
             problems.append("--cuda-require-gpu: no cell ran on a GPU")
         problems += [] if settings.shard else unproven(cells, *self._asked(plan, cells))
         if (settings.suite or settings.package) and not self._picked:

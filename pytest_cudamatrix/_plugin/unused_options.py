@@ -56,7 +56,7 @@ def left_out(run: RunConfig) -> Iterator[str]:
 def without_effect(run: RunConfig, cells: Sequence[CellResult]) -> Iterator[str]:
     settings = run.settings
     collects = bool(settings.sources or settings.compile_commands)
-    ran, fuzzed = any(cell.ran for cell in cells), any(cell.fuzz for cell in cells)
+    ran, fuzzed = any(cell.used_a_gpu for cell in cells), any(cell.fuzz for cell in cells)
     reasons = {
         "per": not (collects or settings.has_project)
         and "it is for collected files and projects; a test takes cuda_matrix(per=)",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._base.diagnosis import Diagnosis
-from .._base.status import Status, Via
+from .._base.status import RAN, Status, Via
 from .._base.text import natural
 from .._compare.model import Change, Comparison
 from .._compare.results import Results
@@ -91,6 +91,11 @@ class CellResult:
     axes: dict[str, str] = field(default_factory=dict, hash=False)
     # Under --cuda-compare.
     results: Results | None = None
+
+    @property
+    def used_a_gpu(self) -> bool:
+        """It has no `ran` rows if one of its project's tests could not run, even if others did."""
+        return bool(self.ran) or any(test.status in RAN for test in self.project_tests)
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ def overview(report: Report) -> str:
         )
         as_others += f", with {', '.join(lowered)} lowered" * bool(lowered)
         return f"{text}; ran on {some(gpus, ' and on ')}{as_others}"
-    maybe = any(cell.status in (*RAN, "unverified", "failed") for cell in report.cells)
+    maybe = any(c.used_a_gpu or c.status in (*RAN, "unverified", "failed") for c in report.cells)
     return text if maybe else f"{text}; no run on a GPU was recorded"
 
 

@@ -56,6 +56,15 @@ def test_each_ctest_test_is_judged_by_what_it_did(fake_suite, fake_gpu):
     assert not (fake_suite.path / "written.h").exists()
 
 
+def test_a_test_that_cannot_run_does_not_hide_that_the_others_used_the_gpu(fake_suite, fake_gpu):
+    write_project(fake_suite, fake_gpu.runtime)
+    options = ("--cuda-cmake=.", "--cuda-runner-gpu=T4", "--cuda-require-gpu")
+    outcome = fake_suite.passes(*options, archs="A100")
+    found = statuses(outcome.report["cells"][-1])
+    assert (found["small"], found["large one"]) == ("retargeted", "built")
+    assert "no run on a GPU" not in outcome.text
+
+
 def test_a_bundle_carries_the_tests_to_a_runner(fake_suite, fake_gpu, monkeypatch, tmp_path):
     write_project(fake_suite, fake_gpu.runtime)
     with monkeypatch.context() as patch:
