@@ -18,7 +18,7 @@ from .._base.errors import InputError
 from .._binary import archive, elf
 from .._binary.cubin import Cubin
 from .._binary.demangle import demangle
-from .._binary.window import Unreadable, of_bytes
+from .._binary.window import Unreadable, of_bytes, of_file, opened
 from .._cuda.occupancy import Footprint
 from .._verdict.observation import Observation, Refusal, Run
 from .cubin_cache import CubinCache
@@ -58,17 +58,16 @@ class Deny(Protocol):
 
 
 def has_torch_symbols(library: Path) -> bool:
-    return _holds(library, [f"{name}\0".encode() for name in TORCH_SYMBOLS])
-
-
-def _holds(path: Path, texts: Iterable[bytes]) -> bool:
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        return all(data.find(text) >= 0 for text in texts)
+    with opened(library) as file:
+        parsed = elf.Elf(of_file(file))
+        names = parsed.contents(parsed.find(b".dynstr"))
+    return all(f"{name}\0".encode() in names for name in TORCH_SYMBOLS)
 
 
 @functools.lru_cache(maxsize=256)
 def _holds_cublas(path: Path, changed: int) -> bool:
-    return _holds(path, _OF_CUBLAS)
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return all(data.find(text) >= 0 for text in _OF_CUBLAS)
 
 
 @dataclass
