@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
@@ -88,5 +89,8 @@ class Child:
 
 def ask_once(module: str, message: object, env: Mapping[str, str], timeout: float) -> Any:
     """Raises ChildLost."""
-    with contextlib.closing(Child(module, env)) as child:
-        return child.call(message, timeout)
+    child = Child(module, env)
+    answer = child.call(message, timeout)
+    # A process that has started the driver takes a tenth of a second to end.
+    threading.Thread(target=child.close, name="cudamatrix-closing", daemon=True).start()
+    return answer
