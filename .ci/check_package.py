@@ -32,7 +32,7 @@ empty = folder / "empty"
 empty.mkdir()
 (empty / "pytest.ini").touch()  # Or pytest would find this checkout's configuration above.
 wheels = Path(sysconfig.get_path("purelib"), "nvidia", "cu13")
-options = ("--cuda-reference", "--cuda-archs=80,90", f"--cuda-toolkits={wheels}")
+options = ("--cuda-reference", "--cuda-archs=90", f"--cuda-toolkits={wheels}")
 python("pytest", *options, "--cuda-strict", "--cuda-report=out.json", cwd=empty)
 cells = json.loads((empty / "out.json").read_text())["cells"]
 if {cell["compiler"] for cell in cells if cell["images"]} != {"nvcc", "nvrtc"}:

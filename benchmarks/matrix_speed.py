@@ -31,6 +31,8 @@ from matrix_work import (
 )
 from project_speed import write_sample
 
+from pytest_cudamatrix._os.user_dirs import cache_home
+
 CORES = len(os.sched_getaffinity(0))
 PLUGIN = ("-p", "pytest_cudamatrix.plugin")
 FOUR_ARCHS = ("75", "80", "86", "90")
@@ -40,7 +42,7 @@ SIX_ARCHS = ("75", "80", "86", "87", "89", "90")
 class Bench:
     def __init__(self, folder, args):
         self.folder, self.toolkit, self.workers = folder, args.toolkit, args.workers
-        self.count, self.suite, self.tests = args.sources, args.suite, shlex.split(args.tests)
+        self.count, self.suite, self.package = args.sources, args.suite, args.package
         self.env = {
             **os.environ,
             "CUDAMATRIX_CACHE_DIR": str(folder / "cache"),
@@ -113,6 +115,18 @@ class Bench:
         cells = write_makefile(self.folder, [self.nvcc], sources, lists, mode="-c")
         named = [*(f"--cuda-sources={source}" for source in sources), "--ignore-glob=*.py"]
         return self.beside_make(cells, self.uncached(lists, *named))
+
+    def warm_cell(self, folder, *tests, own=()):
+        """In the usual cache, since the other cases empty the benchmark's own."""
+        if not self.report()["gpus"]:
+            return "needs a GPU"
+        options = ("-p", "xdist", "--cuda-suite", f"--cuda-cache-dir={cache_home()}", *own, *tests)
+        sides = (
+            lambda: self.pytest(["RTX4090"], *options, report=False, cwd=folder),
+            lambda: self.seconds(sys.executable, "-m", "pytest", "-q", *tests, cwd=folder),
+        )
+        self.warm_up(folder, *sides)
+        return self.beside(*(side() for side in sides), "plain pytest")
 
 
 def suite(bench, workers=None):
@@ -189,15 +203,14 @@ def project(bench):
 
 def cell(bench):
     """A warm cell of --cuda-suite, beside plain pytest."""
-    if not (bench.suite and bench.report()["gpus"]):
-        return "needs --suite and a GPU"
-    options = ("-p", "xdist", "--cuda-suite", *bench.tests)
-    sides = (
-        lambda: bench.pytest(["RTX4090"], *options, report=False, cwd=bench.suite),
-        lambda: bench.seconds(sys.executable, "-m", "pytest", "-q", *bench.tests, cwd=bench.suite),
-    )
-    bench.warm_up("cell", *sides)
-    return bench.beside(*(side() for side in sides), "plain pytest")
+    return bench.warm_cell(*bench.suite) if bench.suite else "needs --suite"
+
+
+def package(bench):
+    """The same with --cuda-package. Plain pytest uses the package that is installed."""
+    if not bench.package:
+        return "needs --package"
+    return bench.warm_cell(*bench.package, own=["--cuda-package=."])
 
 
 def start(bench):
@@ -268,7 +281,7 @@ def scale(bench):
     )
 
 
-TABLE = (suite, objects, overlap, project, cell, start)
+TABLE = (suite, objects, overlap, project, cell, package, start)
 _OTHERS = (spread, cub, nvrtc, fuzz, cold, warm, header, gpu, idle, scale)
 CASES = {case.__name__: case for case in (*TABLE, *_OTHERS)}
 
@@ -287,8 +300,9 @@ def main():
     parser.add_argument("--workers", type=int, default=0, help="-n for the cold cases")
     parser.add_argument("--sources", type=int, default=30, help="for suite, objects and fuzz")
     parser.add_argument("--rounds", type=int, default=3, help="times to run each case")
-    parser.add_argument("--suite", type=Path, help="the folder of a Python suite, for cell")
-    parser.add_argument("--tests", default="", help="pytest's arguments for that suite")
+    for option, case in (("--suite", "cell"), ("--package", "package")):
+        about = f"for {case}: a folder, and then pytest's arguments, in one string"
+        parser.add_argument(option, type=shlex.split, help=about)
     args = parser.parse_args()
     if unknown := set(args.cases) - set(CASES):
         parser.error(f"there is no case {min(unknown)}")

@@ -76,6 +76,8 @@ class Suite:
         typed = [f"--cuda-archs={archs}"] if archs else []
         typed += [f"--cuda-toolkits={self.toolkit.root}"] if toolkits is True else []
         typed += [f"--cuda-toolkits={toolkits}"] if isinstance(toolkits, str) else []
+        # That plugin collects all garbage five times, for warnings that only -W would act on.
+        typed += ["-pno:unraisableexception"] * ("-W" not in args)
         temporary = f"--basetemp={self.path / '.tmp'}"
         return [sys.executable, "-m", "pytest", temporary, "--cuda-report=out.json", *typed, *args]
 

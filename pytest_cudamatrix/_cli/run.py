@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 from typing import Any
 
 from .._gpu.driver import start_probing
@@ -41,6 +42,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     start_probing()
+    # Modules last as long as the process, so the collector need never look at them.
+    gc.disable()
     from . import run_in_cell
 
+    gc.freeze()
+    gc.enable()
     return run_in_cell.run(args)

@@ -10,7 +10,7 @@ from pathlib import Path
 from .._base.diagnosis import Diagnosis
 from .._verdict.observation import KernelFault, Observation
 from .connection import Connection
-from .libraries import DRIVER_SONAME, TORCH_SYMBOLS
+from .libraries import DRIVER_SONAME
 from .tool_main import VARIABLE
 
 # The errors after which a process can use its GPU no more, from cuda.h.
@@ -25,19 +25,6 @@ _FAULTS = {
     718: "an invalid program counter",
     719: "a failed launch",
 }
-
-
-def unknown_torch() -> str:
-    """What is amiss, if this process has loaded a PyTorch that `native/torch.c` doesn't fit."""
-    try:
-        library = ctypes.CDLL("libtorch_cuda.so", os.RTLD_NOLOAD)
-    except OSError:
-        return ""
-    if missing := [name for name in TORCH_SYMBOLS if not hasattr(library, name)]:
-        return (
-            f"this PyTorch lacks {missing[0]}, so its own kernels may be wrong for the present GPU"
-        )
-    return ""
 
 
 class CellClient:

@@ -24,8 +24,6 @@ _DRIVER: tuple[str, ...] = (
 )
 
 DRIVER_SONAME, NVML_SONAME = "libcuda.so.1", "libnvidia-ml.so.1"
-# The functions that `native/torch.c` replaces.
-TORCH_SYMBOLS = ("_ZN2at4cuda19getDevicePropertiesEa", "_ZN2at4cuda26getCurrentDevicePropertiesEv")
 # CUDA_ERROR_STUB_LIBRARY
 _STUB = 34
 

@@ -23,7 +23,6 @@ from .._cuda.occupancy import Footprint
 from .._verdict.observation import Observation, Refusal, Run
 from .cubin_cache import CubinCache
 from .images import NO_BINARY, Loading, Module, all_of, module_for
-from .libraries import TORCH_SYMBOLS
 from .server import Answer, Question
 from .target import Target
 
@@ -42,7 +41,9 @@ _NVIDIAS_LIBRARY = re.compile(
 )
 _SHIP_THEIR_KERNELS = re.compile(r".*/(?:cupy|cupyx|cupy_backends|torch/lib)/.*")
 _PREBUILT_KERNELS, _PREBUILT_CALLER = 1, 2
-_UNKNOWN_TORCH = "this PyTorch asks for the GPU's properties in a way that is unknown to it"
+# Those of `native/torch.c`.
+_TORCH_SYMBOLS = ("_ZN2at4cuda19getDevicePropertiesEa", "_ZN2at4cuda26getCurrentDevicePropertiesEv")
+_UNKNOWN_TORCH = "this PyTorch lacks a function that we replace, so its own kernels may be wrong"
 _FIRST_WITH_FP8 = 89
 _PREBUILT_AS_THEY_ARE = (
     "prebuilt kernels, such as PyTorch's, were not stood in for: {} may refuse some that ran here, "
@@ -61,7 +62,7 @@ def has_torch_symbols(library: Path) -> bool:
     with opened(library) as file:
         parsed = elf.Elf(of_file(file))
         names = parsed.contents(parsed.find(b".dynstr"))
-    return all(f"{name}\0".encode() in names for name in TORCH_SYMBOLS)
+    return all(f"{name}\0".encode() in names for name in _TORCH_SYMBOLS)
 
 
 @functools.lru_cache(maxsize=256)

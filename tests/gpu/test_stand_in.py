@@ -264,6 +264,13 @@ def test_triton_assembles_through_the_stand_in(hopper, suite):
     assert (said["output"], [run["arch"] for run in said["ran"]]) == ("86 24", ["86"]), said
 
 
+def test_a_pytorch_that_lacks_a_replaced_function_is_noticed(hopper, run_command, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setattr("pytest_cudamatrix._standin.loads._TORCH_SYMBOLS", ["absent"])
+    script = "import torch; torch.ones(1, device='cuda').sum().item()"
+    assert "this PyTorch lacks" in run_command("A10", sys.executable, "-c", script).reason
+
+
 def test_with_the_sanitizer_the_fuzzer_and_a_bundle(hopper, suite):
     shutil.copy(PROGRAMS / "smaller_gpu.cu", suite.path)
     suite.tests("""

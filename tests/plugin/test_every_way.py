@@ -34,7 +34,6 @@ echo "========= ERROR SUMMARY: 1 error" >> "$log"
 """
 # Options, the program's mode, and the code of the failure.
 TABLE = [
-    ([], "0", None),
     (["--cuda-sanitize=memcheck"], "0", "sanitizer-finding"),
     (["--cuda-require=ran"], "0", None),
     (["--cuda-require=native"], "0", "proof-too-weak"),

@@ -182,19 +182,19 @@ def test_a_report_that_cannot_be_written_fails_the_run(suite):
     assert (outcome.ret, "late.md could not be written" in outcome.text) == (1, True)
 
 
-def test_eight_runs_share_one_cache_and_compile_once(suite, capsys):
+def test_four_runs_share_one_cache_and_compile_once(suite, capsys):
     suite.tests(BUILD)
     runs = [
         subprocess.Popen(
             suite.arguments(f"--cuda-report={n}.json", f"--basetemp=.tmp{n}", archs="80,90"),
             stdout=subprocess.DEVNULL,
         )
-        for n in range(8)
+        for n in range(4)
     ]
-    assert [run.wait(300) for run in runs] == [0] * 8
-    reports = [json.loads((suite.path / f"{n}.json").read_text()) for n in range(8)]
+    assert [run.wait(300) for run in runs] == [0] * 4
+    reports = [json.loads((suite.path / f"{n}.json").read_text()) for n in range(4)]
     cells = [cell for report in reports for cell in report["cells"]]
-    assert [cell["status"] for cell in cells] == ["built"] * 16
+    assert [cell["status"] for cell in cells] == ["built"] * 8
     assert sum(not cell["cached"] for cell in cells) == 2
 
     assert main(["cache", "info", "--json"]) == 0

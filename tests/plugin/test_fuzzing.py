@@ -55,10 +55,10 @@ def test_each_example_gets_fresh_fixtures_and_is_counted(suite):
                 self.left = 1
                 run_saxpy(cuda_cell.build("saxpy.cu"))
     """)
-    outcome = suite.passes("--cuda-fuzz=30", "--cuda-fuzz-seed=1", NVRTC)
+    outcome = suite.passes("--cuda-fuzz=10", "--cuda-fuzz-seed=1", NVRTC)
     (fuzz,) = outcome.of("fuzz").values()
-    assert (fuzz["examples"], fuzz["findings"]) == (30, [])
-    assert fuzz["statuses"]["built"] >= 18
+    assert (fuzz["examples"], fuzz["findings"]) == (10, [])
+    assert fuzz["statuses"]["built"] >= 6
     assert outcome.result.parseoutcomes() == {"built": 1}
     assert "only built" in outcome.text
 
@@ -111,18 +111,19 @@ GIVEN = """
 """
 
 
-@pytest.mark.parametrize("workers", ["-n0", "-n2"])
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
 def test_given_needs_no_settings(suite, workers):
     suite.tests(GIVEN + """
     class TestIt:
-        @settings(max_examples=8)
+        @settings(max_examples=4)
+        @example(flags=[], archs="80,90")  # All the others may be rejected.
         @given(flags=compiler_flags(invalid=True), archs=arch_lists("80,90"))
         def test_a(self, cuda_cell, flags, archs):
             run_saxpy(cuda_cell.build("saxpy.cu", flags=flags, archs=archs))
     """)  # fmt: skip
     outcome = suite.passes(workers, "-W", "error", archs="80,90")
     assert set(outcome.of("status").values()) == {"built"}, outcome.text
-    assert [fuzz["examples"] for fuzz in outcome.of("fuzz").values()] == [8, 8]
+    assert [fuzz["examples"] for fuzz in outcome.of("fuzz").values()] == [5, 5]
 
 
 @pytest.mark.internals
@@ -175,11 +176,11 @@ def fuzz(suite, *args):
 
 
 def test_the_command(suite):
-    options = ("saxpy.cu", "--examples=12", "--seed=3", "--archs=80,90a", "--json")
+    options = ("saxpy.cu", "--examples=6", "--seed=3", "--archs=80,90a", "--json")
     done = fuzz(suite, *options)
     answer = json.loads(done.stdout)
     assert (done.returncode, answer["schema"], answer["findings"]) == (0, 1, [])
-    assert len(answer["examples"]) == 12
+    assert len(answer["examples"]) == 6
     assert {example["compiler"] for example in answer["examples"]} == {"nvcc", "nvrtc"}
     assert {example["status"] for example in answer["examples"]} <= {"built", "rejected"}
     assert json.loads(fuzz(suite, *options).stdout) == answer

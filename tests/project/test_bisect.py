@@ -82,11 +82,11 @@ def cudamatrix(*args):
 def test_a_flag_and_a_file_are_found_in_a_copy_of_the_project(suite):
     for name in "abc":
         suite.write(f"src/{name}.cu", "#ifdef FAST\n#error no\n#endif\n" * (name == "b"))
-    suite.write("Makefile", "all: a.o b.o c.o\n%.o: src/%.cu\n\tnvcc -arch=sm_86 -c $<\n")
+    suite.write("Makefile", "all: a.ptx b.ptx c.ptx\n%.ptx: src/%.cu\n\tnvcc -arch=sm_86 -ptx $<\n")
     done = cudamatrix("bisect", "--flags=-O2 -D FAST -lineinfo", "--json", "--", "make")
     found = json.loads(done.stdout)
     assert (done.returncode, found["flags"], found["files"]) == (0, ["-D", "FAST"], ["src/b.cu"])
-    assert not list(suite.path.glob("*.o"))
+    assert not list(suite.path.glob("*.ptx"))
 
 
 def test_a_single_flag_needs_no_equals_sign(suite):

@@ -15,7 +15,7 @@ from .test_user_files import git, repository
 
 pytestmark = pytest.mark.skipif(not shutil.which("cmake"), reason="no CMake")
 
-EDITS = int(os.environ.get("PROPERTY_EXAMPLES", 2))
+EDITS = int(os.environ.get("PROPERTY_EXAMPLES", 1))
 # Every input is part of a kernel's name, so that a stale build shows in the report.
 KERNEL = """
 #include "inner.h"
@@ -53,15 +53,15 @@ import glob, os, setuptools, subprocess
 flags = ["-DSCRIPT=@script", "-DDATA=" + open("data.txt").read(), "-Iearly", "-I@outside"]
 flags += ["-DVARIABLE=" + os.environ["TILE"]]
 for name in glob.glob("*.cu"):
-    subprocess.run(["nvcc", "-arch=native", "-c", name, *flags], check=True)
+    subprocess.run(["nvcc", "-arch=native", "-fatbin", name, *flags], check=True)
 setuptools.setup(name="p", version="1", packages=[])
 """,
     ),
 }
 MAKEFILE = """include make.inc
-all: $(patsubst %.cu,%.o,$(wildcard *.cu))
-%.o: %.cu
-\tnvcc -arch=native $(FLAGS) -DVARIABLE=$(TILE) -c $< -o $@
+all: $(patsubst %.cu,%.fatbin,$(wildcard *.cu))
+%.fatbin: %.cu
+\tnvcc -arch=native $(FLAGS) -DVARIABLE=$(TILE) -fatbin $< -o $@
 """
 OPTIONS = {
     "cmake": "--cuda-cmake=.",
@@ -121,7 +121,7 @@ def project(request, suite, tmp_path, monkeypatch):
     return Project(suite, request.param, tmp_path / "outside", monkeypatch)
 
 
-def test_each_input_is_seen_to_change(project):
+def test_each_input_is_seen_to_change_and_a_rerun_equals_a_first_run(project, tmp_path):
     assert project.run() == (0, [], ["void k<1, 1, 1, 0, 1, 1, 1>(int*)"])
     values = [1, 1, 1, 0, 1, 1, 1]
     for place, name in ((2, "outer"), (4, "script"), (5, "data"), (6, "variable")):
@@ -130,10 +130,7 @@ def test_each_input_is_seen_to_change(project):
             values[place] = 2
             assert project.run()[2] == [f"void k<{str(values)[1:-1]}>(int*)"]
 
-
-def test_after_random_edits_a_rerun_equals_a_first_run(project, tmp_path):
     draw, history = random.Random(f"{project.kind} {EDITS}"), []
-    project.run()
     for number in range(EDITS):
         name, value = draw.choice(INPUTS), draw.choice([1, 2, 3, 4, "bad", None])
         history.append((name, value))

@@ -428,13 +428,11 @@ def test_a_package_that_leaves_its_cuda_out_proves_nothing(suite):
 
 def test_a_pytorch_whose_functions_are_unknown_proves_nothing(plain):
     suite = plain("""
-        import ctypes, torch
-        ctypes.CDLL("./libtorch_cuda.so")
+        attempt("cuModuleLoadData", ctypes.CDLL("./libtorch_cuda.so").image)
         def test_it(): plain(TILE)
     """)
-    suite.write("torch.py", "")
-    source = suite.write("empty.c", "int nothing;")
-    compile_c(source, suite.path / "libtorch_cuda.so", "-shared", "-Wl,-soname,libtorch_cuda.so")
+    source = suite.write("image.c", "const char image[64] = {1};")
+    compile_c(source, suite.path / "libtorch_cuda.so", "-shared")
     outcome = run(suite, archs="T4")
     assert outcome.ret == 1 and "this PyTorch lacks" in outcome.of("reason")["test_it[t4]"]
 

@@ -23,7 +23,7 @@ from ..._project.cell_settings import target_of
 from ..._report.grid import axis_value
 from ..._runner.causes import context_of
 from ..._runner.session import repeat_line, with_warnings
-from ..._standin.client import CellClient, unknown_torch
+from ..._standin.client import CellClient
 from ..._toolkit.toolkit import Toolkit
 from ..._verdict.judge import judge
 from ..._verdict.observation import Denial, Ending, Observation
@@ -143,8 +143,6 @@ class CellPlugin:
 
     def _take(self) -> Observation:
         seen = with_warnings(self._client.take(), self._target)
-        if self._target.stood_in_for and seen.runs and "torch" in sys.modules:
-            seen.escapes += filter(None, [unknown_torch()])
         self._escapes = seen.escapes = list(dict.fromkeys([*self._escapes, *seen.escapes]))
         if self._target.why_absent:
             self._denials = self._denials or seen.denials[:1]

@@ -1,0 +1,8 @@
+"""tox.ini puts this on the path of every Python process. The tests start thousands, and each would
+spend a sixth of its time looking for garbage among its modules, again and again."""
+
+import atexit
+import gc
+
+gc.set_threshold(100_000)
+atexit.register(gc.freeze)
