@@ -39,6 +39,7 @@ from .._os.cpu_limits import default_jobs
 from .._os.locks import JobSlots
 from .._os.user_dirs import cache_home, typed_path
 from .._toolkit.search import select_toolkits
+from .._verdict.observation import PASSED, Observation
 from .output import print_json
 
 _COMPILE_TIMEOUT = 300.0
@@ -147,7 +148,8 @@ class _Fuzz:
         for trial, campaign in campaigns.items():
             self.findings += [(trial.spec, *found) for found in campaign.stats.findings.items()]
         if not (self.findings or any(c.stats.built_any for c in campaigns.values())):
-            self.findings.append((CellSpec(), Example(), Judgement("failed", NOTHING_BUILT)))
+            judged = Judgement.of(Observation(errors=[NOTHING_BUILT]), PASSED)
+            self.findings.append((CellSpec(), Example(), judged))
 
     def _in_time(self) -> bool:
         return time.monotonic() < self._deadline

@@ -13,7 +13,7 @@ from .._cell.record import CellRecord
 from .._cuda.arch_list import ArchList
 from .._cuda.flags import option_of
 from .._verdict.judge import Rules, judge
-from .._verdict.observation import PASSED
+from .._verdict.observation import PASSED, Ending, Observation
 
 # The only causes that can excuse an example. Crashes, hangs and lost images never do.
 _CLEAR = ("flag-unknown", "flag-conflict", "source-error", "resource-limit", "api-removed")
@@ -30,11 +30,17 @@ _VARYING = re.compile(r"\S*/cudamatrix-\S+|\d+")
 
 @dataclass(frozen=True)
 class Judgement:
-    """`status` is a cell's status, or `rejected`. A `failed` example is a finding."""
+    """`status` is the judge's, or `rejected` for a failure that is the right answer to the
+    example's flags. Any other failure is a finding."""
 
     status: str
     diagnosis: Diagnosis | None = None
     command: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, seen: Observation, ending: Ending, command: tuple[str, ...] = ()) -> Judgement:
+        verdict = judge(seen, ending, Rules())
+        return cls(verdict.status, verdict.failure or ending.cause, command)
 
     @property
     def code(self) -> str | None:
@@ -61,21 +67,23 @@ def assess(
 ) -> Judgement:
     """Assess one example by its proof and by what it raised. `own` is the cell's SM list."""
     command = record.builds[-1].command if record.builds else ()
-    if error is None or isinstance(error, NotRun):
-        return Judgement(judge(record, PASSED, Rules()).status)
-    if isinstance(error, Unsupported):
-        return Judgement("unsupported")
-    if not isinstance(error, CudaMatrixError):
-        summary = f"the test raised {type(error).__name__}"
-        plain = Diagnosis("wrong-result", summary, _first_lines(error), "repeat the build below")
-        return Judgement("failed", diagnosis_of(error, record) or plain, command)
-    found = Judgement("failed", error.diagnosis, tuple(error.command))
-    if error.diagnosis.code == "bundle-incomplete":
-        return replace(found, status="skipped")
+    command = tuple(error.command) if isinstance(error, CudaMatrixError) else command
+    found = Judgement.of(record, _ending(error, record), command)
     request = next((request for request, raised in record.attempts if raised is error), None)
-    if request is None or not isinstance(error, BuildError):
+    if request is None or found.status != "failed" or not isinstance(error, BuildError):
         return found
     return _checked_refusal(found, request, supplier, own)
+
+
+def _ending(error: BaseException | None, record: CellRecord) -> Ending:
+    if error is None or isinstance(error, NotRun):
+        return PASSED
+    if isinstance(error, Unsupported):
+        return Ending("unsupported")
+    summary = f"the test raised {type(error).__name__}"
+    plain = Diagnosis("wrong-result", summary, _first_lines(error), "repeat the build below")
+    cause = diagnosis_of(error, record) or plain
+    return Ending("skipped" if cause.code == "bundle-incomplete" else "failed", cause=cause)
 
 
 def _checked_refusal(

@@ -23,6 +23,7 @@ from .._fuzz.examples import DrawContext, Example
 from .._fuzz.oracle import Judgement, assess
 from .._matrix.cell_spec import CellSpec
 from .._os.cpu_limits import default_jobs
+from .._verdict.observation import Ending
 from .marks import spec_of
 from .outcome import OUTCOME, CellOutcome, open_outcome, run_unseen
 from .planning import read_builds
@@ -146,9 +147,9 @@ class FuzzPlugin:
             outcome = run_unseen(item, self._runtime, plain.spec, example.flags)
             record = outcome.context.record
             if outcome.outcome == "skipped" and outcome.ending.how == "skipped":
-                return Judgement("skipped")
+                return Judgement.of(record, outcome.ending)
             if comparison and not outcome.error and (found := comparison.check(example, record)):
-                return Judgement("failed", found, record.command)
+                return Judgement.of(record, Ending("failed", cause=found), record.command)
             return assess(record, outcome.error, supplier, plain.archs)
 
         campaign = Campaign(attempt, FindingStore(item.config.rootpath, item.nodeid))

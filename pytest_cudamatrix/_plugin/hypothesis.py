@@ -19,6 +19,7 @@ from .._fuzz.campaign import NOTHING_BUILT, FuzzStats
 from .._fuzz.examples import DrawContext, Example, draw_context
 from .._fuzz.oracle import Judgement, assess
 from .._matrix.cell_spec import CellSpec
+from .._verdict.observation import Ending
 from .internals import property_settings, rewired_property
 from .outcome import CellOutcome
 
@@ -149,7 +150,7 @@ class _Examples:
                 raise
             except pytest.skip.Exception as skip:
                 self._excuse = skip
-                self._count(Judgement("skipped"))
+                self._count(Judgement.of(context.record, Ending("skipped")))
             except (Exception, Stop, pytest.fail.Exception) as error:
                 verdict = self._assess(error)
                 if verdict.status != "failed":

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from .._cuda.flags import Flag, is_known, option_of
 from .._cuda.version import Version
 from .._fuzz.oracle import Judgement
-from .._verdict.judge import Rules, judge
 from .._verdict.observation import PASSED, Ending, Observation
 from .model import StepResult
 
@@ -35,4 +34,4 @@ def assess(results: Sequence[StepResult], flags: Sequence[Flag]) -> Judgement:
     for result in results:
         whole.add(result.seen, result.verdict)
     ending = PASSED if last.lets_others_follow else Ending("unsupported")
-    return Judgement(judge(whole, ending, Rules()).status)
+    return Judgement.of(whole, ending)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import uuid
 
 import pytest
 
@@ -31,9 +32,10 @@ for name, source, backend in (("plain", PLAIN, "nvrtc"), ("own", OWN, sys.argv[1
 @pytest.fixture
 def compile_both(fake_gpu, fake_toolkit, run_command, tmp_path):
     pytest.importorskip("cupy", minversion="14.3")
+    header = tmp_path / f"{uuid.uuid4()}.h"  # The cache outlasts a run of the tests.
 
     def run(backend, header_text, *options):
-        (header := tmp_path / "tile.h").write_text(header_text)
+        header.write_text(header_text)
         argv = (sys.executable, "-c", COMPILE, backend, header, *options)
         return run_command("T4", *argv, toolkit=fake_toolkit)
 
