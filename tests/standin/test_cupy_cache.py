@@ -2,7 +2,6 @@
 
 import os
 import sys
-import uuid
 
 import pytest
 
@@ -30,14 +29,14 @@ for name, source, backend in (("plain", PLAIN, "nvrtc"), ("own", OWN, sys.argv[1
 
 
 @pytest.fixture
-def compile_both(fake_gpu, fake_toolkit, run_command, tmp_path):
+def compile_both(fake_suite, run_command, tmp_path):
+    """In a cache of its own: a run beside it could withdraw its entries."""
     pytest.importorskip("cupy", minversion="14.3")
-    header = tmp_path / f"{uuid.uuid4()}.h"  # The cache outlasts a run of the tests.
 
     def run(backend, header_text, *options):
-        header.write_text(header_text)
+        (header := tmp_path / "tile.h").write_text(header_text)
         argv = (sys.executable, "-c", COMPILE, backend, header, *options)
-        return run_command("T4", *argv, toolkit=fake_toolkit)
+        return run_command("T4", *argv, toolkit=fake_suite.toolkit)
 
     return run
 
