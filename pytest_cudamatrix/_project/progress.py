@@ -8,10 +8,13 @@ import re
 _SHARE = re.compile(r"^\s*\[ *(\d{1,9})(?:%|/(\d{1,9}))\]", re.M)
 
 
-def progress_line(name: str, seconds: float, output: str, elsewhere: float | None) -> str:
-    """`output` is the end of its log, and `elsewhere` the time that it took in another cell."""
+def progress_line(
+    name: str, seconds: float, output: str, quiet: float, elsewhere: float | None
+) -> str:
+    """`output` is the end of its log, written `quiet` seconds ago. `elsewhere` is the time that
+    the step took in another cell."""
     done, total = (int(n or 100) for n in (_SHARE.findall(output) or [("0", "")])[-1])
-    expected = seconds * total / done if done else elsewhere or 0
+    expected = (seconds - quiet) * total / done if done else elsewhere or 0
     left = f", about {_duration(expected - seconds)} left" if expected > seconds else ""
     said = output.strip().rpartition("\n")[2].strip() or "no output yet"
     return f"{name}, {_duration(seconds)}{left}: {said}"

@@ -94,7 +94,9 @@ class StepScheduler:
         """A line for each step that this process is running."""
         now = time.monotonic()
         return [
-            progress_line(f"{step}[{cell}]", now - began, place.last_output(), self._took.get(step))
+            progress_line(
+                f"{step}[{cell}]", now - began, *place.last_output(), self._took.get(step)
+            )
             for (step, cell), (began, place) in sorted(self._running.copy().items())
         ]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -72,14 +73,15 @@ class Workspace:
         self._logs.mkdir(parents=True, exist_ok=True)
         return self._logs / f"{name}.log"
 
-    def last_output(self) -> str:
-        """What the step that is running said last."""
+    def last_output(self) -> tuple[str, float]:
+        """What the step that is running said last, and how many seconds ago."""
         with contextlib.suppress(OSError, IndexError):
             latest = sorted(self._logs.glob("*.log"), key=os.path.getmtime)[-1]
             with latest.open("rb") as log:
                 log.seek(max(latest.stat().st_size - 4096, 0))
-                return log.read().decode(errors="replace").replace("\r", "\n")
-        return ""
+                text = log.read().decode(errors="replace").replace("\r", "\n")
+            return text, time.time() - latest.stat().st_mtime
+        return "", 0
 
     def in_the_copy(self, value: str) -> str:
         """A variable's value, moved into the copy if it is a path in the project. One that leads

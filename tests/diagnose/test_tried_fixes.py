@@ -27,6 +27,8 @@ MENDED = {
     "suffix": (KERNEL.format('asm("wgmma.fence.sync.aligned;");'), "", "build for sm_90a"),
     "warning": (KERNEL.format("int unused;"), "-Werror=all-warnings", "remove -Werror"),
     "value": (KERNEL.format("int unused;"), "-Werror all-warnings", "remove -Werror all-warnings"),
+    "macro": ("", "-DOTHER=2 -D exp=1", "remove -Dexp=1 or rename it"),
+    "member": ("", "-Dx=1", "remove -Dx=1 or rename it, since vector_types.h"),
     "host": ("", "-Wall", "write -Xcompiler=-Wall"),
 }
 

@@ -19,13 +19,24 @@ from pytest_cudamatrix._verdict.observation import Observation
     ],
 )
 def test_the_estimate(output, elsewhere, expected):
-    assert progress_line("build", 60, output, elsewhere) == f"build, {expected}"
+    assert progress_line("build", 60, output, 0, elsewhere) == f"build, {expected}"
+
+
+def test_the_estimate_counts_down_while_a_step_is_quiet():
+    lines = [progress_line("b", 40 + quiet, "[1/2] a", quiet, None) for quiet in (0, 30, 50)]
+    assert lines == [
+        "b, 40 s, about 40 s left: [1/2] a",
+        "b, 70 s, about 10 s left: [1/2] a",
+        "b, 90 s: [1/2] a",
+    ]
 
 
 def test_every_running_cell_is_shown(suite):
     quick = "from pytest_cudamatrix._plugin.project import items\nitems.QUIET_SECONDS = 0.2"
     suite.write("conftest.py", quick)
-    text = suite.run("--cuda-command=sh -c 'echo [1/9] begun; sleep 2'", archs="80,90").text
+    text = suite.run(
+        "--cuda-command=sh -c 'sleep 1; echo [1/9] begun; sleep 1'", archs="80,90"
+    ).text
     lines = [line for line in text.splitlines() if line.endswith(" left: [1/9] begun")]
     assert {arch for arch in ("sm80]", "sm90]") for line in lines if arch in line} == {
         "sm80]",

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import linecache
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..._base.diagnosis import Diagnosis
 from ..._cuda.arch import Arch
@@ -21,6 +23,7 @@ _ADVISED = re.compile(
     r"|(?<![\w=-])(?P<flags>--extended-lambda|--expt-[\w-]+|-std=c\+\+\d\d|-rdc=true|-x cu\b"
     r"|-static-global-template-stub=false|-[DU]\w+(?: -[DU]\w+)*(?![\w=]))"
 )
+_PLACE = re.compile(r"^(/.+?)[(:](\d{1,9})[):]", re.M)
 # No change mends that, and more compiles would only use up more of the memory.
 _ENDED_FROM_OUTSIDE = re.compile(r"killed|from outside|SIGKILL|SIGTERM")
 _OF_THE_HOST = ("host-compiler-unsupported", "host-header-incompatible")
@@ -43,11 +46,15 @@ class Change:
 
 
 def changes_for(
-    found: Diagnosis, toolkit: Toolkit, compiler: str, standard: int
+    found: Diagnosis, toolkit: Toolkit, compiler: str, standard: int, macros: Sequence[str]
 ) -> Iterator[Change]:
-    """`standard` is that of the failed line, such as 17. Other compilers are looked for late."""
+    """`standard`, such as 17, and `macros`, such as N=1, are those of the failed line.
+
+    Other compilers are looked for late.
+    """
     if found.code == "compiler-crash" and _ENDED_FROM_OUTSIDE.search(found.summary):
         return
+    yield from _without_clashing_macros(found, toolkit, macros)
     yield from _advised(found, toolkit)
     if found.code in _UNEXPLAINED:
         later = (number for number in (17, 20) if number > standard)
@@ -68,6 +75,20 @@ def changes_for(
 
 def _adding(flags: str, mention: str = "") -> Change:
     return Change(f"add {flags}", mention, tuple(flags.split()))
+
+
+def _without_clashing_macros(
+    found: Diagnosis, toolkit: Toolkit, macros: Sequence[str]
+) -> Iterator[Change]:
+    """The log shows a header's line after the macro has changed it, so the header is read."""
+    for file, number in _PLACE.findall("\n".join(found.evidence)):
+        is_in_toolkit = Path(file).resolve().is_relative_to(toolkit.root.resolve())
+        if not (is_in_toolkit or found.code == "host-header-incompatible"):
+            continue
+        words = re.findall(r"\w+", linecache.getline(file, int(number)))
+        for macro in (macro for macro in macros if macro.partition("=")[0] in words):
+            why = f"{Path(file).name} uses that name"
+            yield Change(f"remove -D{macro} or rename it, since {why}", removed=f"-D{macro}")
 
 
 def _advised(found: Diagnosis, toolkit: Toolkit) -> Iterator[Change]:

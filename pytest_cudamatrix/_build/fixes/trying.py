@@ -42,7 +42,7 @@ def with_tried_fix(found: Diagnosis, failed: FailedCompile) -> Diagnosis:
     if worked is None:
         return replace(found, fix=fix or "correct the source at the first error")
     is_said = fix == worked.advice or (
-        not worked.mention and found.code in ("source-error", "unknown")
+        not worked.mention and (worked.removed or found.code in ("source-error", "unknown"))
     )
     lines = [
         f"verified: {worked.advice}; with that, the failed compile builds",
@@ -62,7 +62,8 @@ def _tried(found: Diagnosis, failed: FailedCompile) -> tuple[Change | None, list
         seen.append(sorted(failed.line_with(change)))
         return seen[-1] not in seen[:-1]
 
-    changes = filter(is_new, changes_for(found, failed.toolkit, failed.compiler, standard))
+    macros = [option.value or "" for option in failed.options if option.name == "-D"]
+    changes = filter(is_new, changes_for(found, failed.toolkit, failed.compiler, standard, macros))
     for change in itertools.islice(changes, _MOST_CHANGES):
         log = failed.log_of(failed.line_with(change), change.toolkit or failed.toolkit)
         if log is None:
