@@ -44,7 +44,7 @@ settings.load_profile("project")
 CASES = Path(__file__).resolve().parents[2] / "shared" / "cases"
 
 # The fixtures that lead to a compiler, a download or a browser.
-SLOW = {"toolkits", "fake_files", "browser"}
+SLOW = {"toolkits", "gcc", "mirror", "browser"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -84,6 +84,11 @@ def toolkit(toolkits):
         if candidate.nvrtc:
             return candidate
     pytest.skip("no CUDA toolkit with both nvcc and NVRTC")
+
+
+@pytest.fixture(scope="session")
+def gcc():
+    return shutil.which("gcc") or pytest.skip("no gcc")
 
 
 @pytest.fixture(scope="session")

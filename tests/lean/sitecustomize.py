@@ -3,6 +3,8 @@ spend a sixth of its time looking for garbage among its modules, again and again
 
 import atexit
 import gc
+import sys
 
 gc.set_threshold(100_000)
-atexit.register(gc.freeze)
+# Triton would list its frozen objects as leaks.
+atexit.register(lambda: gc.unfreeze() if "triton" in sys.modules else gc.freeze())

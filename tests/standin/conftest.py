@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import textwrap
 from dataclasses import dataclass
 
@@ -15,10 +14,8 @@ from .images import Images
 
 
 @pytest.fixture(scope="session")
-def fake_files(tmp_path_factory):
+def fake_files(gcc, tmp_path_factory):
     """The fake driver and the fake runtime."""
-    if not shutil.which("gcc"):
-        pytest.skip("no gcc")
     folder = tmp_path_factory.mktemp("fake")
     flags = ["-shared", "-Wl,-soname,libcuda.so.1", "-Wl,-Bsymbolic"]
     compile_c(HERE / "fake_driver.c", folder / "libcuda.so.fake", *flags)

@@ -1,7 +1,6 @@
 """The C that ships is built on users' machines, so it has to be clean."""
 
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -19,7 +18,7 @@ def test_the_sources_are_found():
     assert {"trace.c", "launches.c", "nvrtc.c"} <= {source.name for source in SOURCES}
 
 
-@pytest.mark.skipif(not shutil.which("gcc"), reason="no gcc")
+@pytest.mark.usefixtures("gcc")
 @pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.name)
 def test_neither_the_compiler_nor_its_analyzer_warns(source, tmp_path):
     flags = ["-O2", "-std=gnu11", "-fno-builtin", "-fanalyzer", '-DWRAPPED_LIBRARY="real.so"']
